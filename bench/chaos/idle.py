@@ -13,9 +13,9 @@ from bench.chaos.client import Client
 from bench.chaos.faults import living_workers
 from tests.support.cluster import Cluster
 from tests.support.processes import Process
-from tokenbus_protocol.bus import Bus
 from tokenbus_protocol.messages import Heartbeat, Hello, Message
-from tokenbus_protocol.settings import BusSettings
+from tokenbus_protocol.process.bus import Bus
+from tokenbus_protocol.process.settings import BusSettings
 
 ABANDONED_STREAMS = 40
 _PATIENCE_SECONDS = 30

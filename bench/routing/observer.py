@@ -10,7 +10,7 @@ from nats.aio.msg import Msg
 
 from tokenbus_protocol.framing import Assembler
 from tokenbus_protocol.messages import CacheSnapshot, CacheUpdate, Submit
-from tokenbus_protocol.settings import BusSettings
+from tokenbus_protocol.process.settings import BusSettings
 from tokenbus_protocol.subjects import Subjects
 
 _SUBJECTS = Subjects(BusSettings().namespace)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from tokenbus.option import options_of
 from tokenbus.settings import KeysSettings, StatusSettings, UpSettings
 from tokenbus_frontend.settings import FrontendSettings
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 from tokenbus_worker.settings import WorkerSettings
 
 Settings = TypeVar("Settings")

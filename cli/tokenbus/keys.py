@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tokenbus.settings import KeysSettings
 from tokenbus_frontend.edge.keys import LIMITS, KeyFileError, digest_of, encoding_of, new_secret, parse_keys
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 # It holds only hashes, and a frontend in a container runs as another user.
 _NEW_FILE_MODE = 0o644

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from tokenbus.command_line import CommandLine, parse_command_line
 from tokenbus.settings import KeysSettings, StatusSettings, UpSettings
 from tokenbus_frontend.settings import FrontendSettings
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

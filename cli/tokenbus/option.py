@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 VARIABLE_PREFIX = "TOKENBUS_"
 TRUE_WORDS = ("1", "true", "yes", "on")

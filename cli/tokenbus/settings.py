@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokenbus_protocol.options import option
-from tokenbus_protocol.settings import BusSettings
+from tokenbus_protocol.process.options import option
+from tokenbus_protocol.process.settings import BusSettings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tokenbus.settings import StatusSettings
-from tokenbus_protocol.survey import survey
+from tokenbus_protocol.process.survey import survey
 
 Report = dict[str, Any]
 

@@ -3,7 +3,7 @@
 import re
 import secrets
 
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 
 def new_process_id() -> str:

@@ -11,7 +11,7 @@ from tokenbus.command_line import COMMANDS, arguments_for, parse_command_line
 from tokenbus.main import main
 from tokenbus.option import options_of
 from tokenbus_frontend.settings import FrontendSettings
-from tokenbus_protocol.options import StartupError, option
+from tokenbus_protocol.process.options import StartupError, option
 from tokenbus_worker.settings import WorkerSettings
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tokenbus.up.gpus import gpus_per_worker, share_gpus, visible_gpus
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 
 @pytest.mark.parametrize(

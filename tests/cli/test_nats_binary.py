@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from tokenbus.up import nats_binary
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 
 @pytest.fixture

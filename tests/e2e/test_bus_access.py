@@ -15,9 +15,9 @@ from tests.support.cluster import TOKENBUS
 from tokenbus.command_line import arguments_for
 from tokenbus.up.nats_binary import find_nats_server
 from tokenbus_frontend.settings import FrontendSettings
-from tokenbus_protocol.bus_access import connect_options
-from tokenbus_protocol.options import StartupError
-from tokenbus_protocol.settings import BusSettings
+from tokenbus_protocol.errors import StartupError
+from tokenbus_protocol.process.bus_access import connect_options
+from tokenbus_protocol.process.settings import BusSettings
 
 SECRET = "s3cret/with,odd@signs"
 

@@ -21,8 +21,8 @@ from schemathesis.specs.openapi.checks import content_type_conformance, response
 from tests.support import odd_values
 from tests.support.described import EXTRAS, busy, example_of, operation_of, route_name, template_of
 from tests.support.every_route import objects_in
-from tokenbus_frontend.dialects.base import GeneratingRoute
-from tokenbus_frontend.routes import ROUTES
+from tokenbus_frontend.pipeline.dialect import GeneratingRoute
+from tokenbus_frontend.server.routes import ROUTES
 
 SEED = int(os.environ.get("FUZZ_SEED", 1))
 CASES = int(os.environ.get("FUZZ_CASES", 40))

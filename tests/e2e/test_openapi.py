@@ -7,8 +7,8 @@ import pytest
 from tests.support import tool_model
 from tests.support.described import EXTRAS, busy, example_of, operation_of, route_name, template_of
 from tests.support.every_route import carrying
-from tokenbus_frontend.dialects.base import GeneratingRoute
-from tokenbus_frontend.routes import ROUTES
+from tokenbus_frontend.pipeline.dialect import GeneratingRoute
+from tokenbus_frontend.server.routes import ROUTES
 
 GENERATING = [route for route in ROUTES if isinstance(route, GeneratingRoute)]
 

@@ -13,10 +13,10 @@ import pytest
 from starlette.requests import Request
 
 from tests.support.described import operation_of, route_name
-from tokenbus_frontend.dialects.base import GeneratingRoute
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.openapi.document import describe
-from tokenbus_frontend.routes import ROUTES
+from tokenbus_frontend.pipeline.dialect import GeneratingRoute
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.server.routes import ROUTES
 
 DOCUMENT = describe(ROUTES)
 every_route = pytest.mark.parametrize("route", ROUTES, ids=route_name)

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tokenbus_protocol.bus_access import without_credentials
+from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.framing import ABANDON_SECONDS, VERSION, Assembler, to_frames
 from tokenbus_protocol.job import Grammar, Job, Media
 from tokenbus_protocol.messages import CardReply, Slice, Step, Submit
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.process.bus_access import without_credentials
 from tokenbus_protocol.subjects import Subjects
 
 

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from tokenbus_protocol.logs import JsonFormatter
-from tokenbus_protocol.options import StartupError
-from tokenbus_protocol.settings import ProcessSettings
-from tokenbus_protocol.tracing import open_tracer
+from tokenbus_protocol.errors import StartupError
+from tokenbus_protocol.process.logs import JsonFormatter
+from tokenbus_protocol.process.settings import ProcessSettings
+from tokenbus_protocol.process.tracing import open_tracer
 
 
 def test_a_traceback_and_odd_text_stay_on_one_line_of_json():

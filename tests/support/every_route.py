@@ -9,8 +9,8 @@ from operator import getitem
 import httpx
 
 from tests.support.audio import as_form, tone
-from tokenbus_frontend.dialects.base import GeneratingRoute
-from tokenbus_frontend.routes import ROUTES
+from tokenbus_frontend.pipeline.dialect import GeneratingRoute
+from tokenbus_frontend.server.routes import ROUTES
 
 GENERATING_PATHS = [path for route in ROUTES if isinstance(route, GeneratingRoute) for path in route.paths]
 WITH_USAGE = {"stream_options": {"include_usage": True}}

@@ -1,8 +1,8 @@
 """Drives a request through the real parser, generation and encoder, with no bus and no sockets."""
 
-from tokenbus_frontend.answer import Answer
 from tokenbus_frontend.generation import Generation
-from tokenbus_frontend.validation import validate
+from tokenbus_frontend.generation.answer import Answer
+from tokenbus_frontend.request.validation import validate
 from tokenbus_protocol.job import PromptReport, Scores
 
 

@@ -6,8 +6,8 @@ import re
 
 from tests.support import tool_model
 from tests.support.traffic import Exchange, completion, send
-from tokenbus_protocol.settings import BusSettings
-from tokenbus_protocol.survey import survey
+from tokenbus_protocol.process.settings import BusSettings
+from tokenbus_protocol.process.survey import survey
 
 
 def add_worker(cluster, *arguments, step_ms):

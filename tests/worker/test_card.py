@@ -4,7 +4,7 @@ import logging
 import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 from tokenbus_worker.engines.load import make_engine
 from tokenbus_worker.model_files.chat_template import read_chat_template
 from tokenbus_worker.model_files.tokenizer import read_tokenizer

@@ -7,14 +7,14 @@ import time
 
 from prometheus_client.core import REGISTRY, Metric
 
-from tokenbus_protocol.bus import Bus
 from tokenbus_protocol.card import ModelCard, card_digest, encode_card
 from tokenbus_protocol.messages import Fault, Heartbeat
-from tokenbus_protocol.metrics import bus_gauge, metrics_route
 from tokenbus_protocol.process import StopSignals, first_of, run_process, tick_for_ever, until
+from tokenbus_protocol.process.bus import Bus
+from tokenbus_protocol.process.metrics import bus_gauge, metrics_route
+from tokenbus_protocol.process.tracing import open_tracer
+from tokenbus_protocol.process.web import admin_server, probe_routes
 from tokenbus_protocol.subjects import new_process_id
-from tokenbus_protocol.tracing import open_tracer
-from tokenbus_protocol.web import admin_server, probe_routes
 from tokenbus_worker.desk import Desk
 from tokenbus_worker.engines.load import make_engine
 from tokenbus_worker.metrics import desk_metrics

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from tokenbus_protocol.options import option
-from tokenbus_protocol.settings import ProcessSettings
+from tokenbus_protocol.process.options import option
+from tokenbus_protocol.process.settings import ProcessSettings
 
 Ability = Literal["generate", "images", "embed", "transcribe", "translate"]
 

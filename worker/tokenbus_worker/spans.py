@@ -3,7 +3,7 @@
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from tokenbus_protocol.messages import Submit
-from tokenbus_protocol.tracer import Tracer
+from tokenbus_protocol.process.tracer import Tracer
 from tokenbus_worker.run import Run
 
 

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from importlib import metadata
 
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 SIZE_FLAGS = {

@@ -10,7 +10,7 @@ from typing import IO
 from tokenbus.up.nats_binary import find_nats_server
 from tokenbus.up.ports import LOOPBACK
 from tokenbus.up.supervisor import Supervisor
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 # With the usual port, `tokenbus status` and further workers need no --nats.
 USUAL_PORT = 4222

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 NAME = "nats-server"
 # Debian installs it in /usr/sbin, which is not on an ordinary user's PATH.

@@ -4,7 +4,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 LOOPBACK = "127.0.0.1"
 

@@ -15,7 +15,7 @@ from tokenbus.up.ports import LOOPBACK, local_url, reserved_port
 from tokenbus.up.progress import Progress, say
 from tokenbus.up.supervisor import EXIT_SECONDS, Child, StopRequested, Supervisor
 from tokenbus_frontend.settings import FrontendSettings
-from tokenbus_protocol.settings import BusSettings
+from tokenbus_protocol.process.settings import BusSettings
 from tokenbus_worker.settings import WorkerSettings
 
 

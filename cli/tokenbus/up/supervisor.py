@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from tokenbus.up.reaper import Reaper, signal_group
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 POLL_SECONDS = 0.1
 EXIT_SECONDS = 5.0

@@ -1,16 +1,12 @@
 """`/console`. The page is static, and uses the public API like any other client."""
 
-from typing import TYPE_CHECKING
-
 from starlette.requests import Request
 from starlette.responses import Response
 
 from tokenbus_frontend.console.page import Page
-from tokenbus_frontend.dialects.base import About, PlainRoute, Route
 from tokenbus_frontend.dialects.common.openai_errors import error_body
-
-if TYPE_CHECKING:
-    from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.pipeline.dialect import About, PlainRoute, Route
 
 _PAGE = Page(
     "chat.html",
@@ -20,7 +16,7 @@ _PAGE = Page(
 _ABOUT = About("A page to chat on", reply_media_type="text/html")
 
 
-async def show_console(request: Request, pipeline: "Pipeline") -> Response:
+async def show_console(request: Request, pipeline: Pipeline) -> Response:
     return _PAGE.response()
 
 

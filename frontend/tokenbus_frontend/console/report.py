@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.fleet.fleet import Fleet
 from tokenbus_frontend.fleet.peer import Peer
+from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_protocol.marks import MARK_ENDS
 
 # By depth, the tokens that a mark adds to the one before it.

@@ -8,7 +8,7 @@ import math
 
 from tokenbus_frontend.edge.allowance import Allowance
 from tokenbus_frontend.edge.keys import Key
-from tokenbus_frontend.errors import ApiError
+from tokenbus_frontend.request.errors import ApiError
 from tokenbus_protocol.messages import Tally
 
 # The share of a limit that may be overshot for want of news.

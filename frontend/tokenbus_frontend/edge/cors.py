@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from starlette.responses import Response
 from starlette.types import Scope
 
-from tokenbus_frontend.visit import Visit
-from tokenbus_protocol.options import StartupError
+from tokenbus_frontend.http.visit import Visit
+from tokenbus_protocol.errors import StartupError
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9_.:\[\]-]+")
 _HEADER_NAMES = re.compile(r"[\w!#$%&'*+.^`|~, \t-]*", re.ASCII)

@@ -8,11 +8,11 @@ from tokenbus_frontend.edge.cors import Cors
 from tokenbus_frontend.edge.key_file import KeyFile
 from tokenbus_frontend.edge.keys import Key, Keys, digest_of
 from tokenbus_frontend.edge.limiter import Limiter
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.fleet.fleet import Fleet
 from tokenbus_frontend.generation import Generation
+from tokenbus_frontend.http.visit import Visit
+from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.settings import FrontendSettings
-from tokenbus_frontend.visit import Visit
 
 logger = logging.getLogger(__name__)
 

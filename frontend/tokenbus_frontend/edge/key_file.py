@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tokenbus_frontend.edge.keys import KeyFileError, Keys, parse_keys
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 logger = logging.getLogger(__name__)
 

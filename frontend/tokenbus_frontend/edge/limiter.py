@@ -8,7 +8,7 @@ from tokenbus_frontend.edge.accounts import Accounts
 from tokenbus_frontend.edge.keys import Keys
 from tokenbus_frontend.fleet.fleet import Fleet
 from tokenbus_frontend.generation import Generation
-from tokenbus_frontend.visit import Visit
+from tokenbus_frontend.http.visit import Visit
 from tokenbus_protocol.messages import Message, Spending
 from tokenbus_protocol.process import tick_for_ever, until
 from tokenbus_protocol.rules import TICK_SECONDS

@@ -4,9 +4,9 @@ A crash counts against every request on that worker. Those that had no token fro
 tried one at a time on each worker. If a worker crashes during such a trial, it counts against that one alone.
 """
 
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.fleet.order import Order, Ticket
 from tokenbus_frontend.fleet.peer import Peer
+from tokenbus_frontend.request.errors import ApiError
 
 MAX_CRASHES = 3
 # An attempt that gave tokens for this long is not what brings engines down at once.

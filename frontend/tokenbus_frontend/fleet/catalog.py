@@ -6,9 +6,9 @@ import random
 import time
 from collections.abc import Callable
 
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.fleet.roster import Roster
 from tokenbus_frontend.model import Model
+from tokenbus_frontend.request.errors import ApiError
 from tokenbus_protocol.card import ModelCard, card_digest, decode_card
 from tokenbus_protocol.messages import CardRequest
 from tokenbus_protocol.rules import Send

@@ -7,7 +7,6 @@ import random
 import time
 from collections import Counter
 
-from tokenbus_frontend.errors import ApiError, unavailable, unknown_model
 from tokenbus_frontend.fleet.cache.index import CacheIndex
 from tokenbus_frontend.fleet.catalog import Catalog
 from tokenbus_frontend.fleet.placement import Placement, no_worker
@@ -16,10 +15,11 @@ from tokenbus_frontend.fleet.roster import Roster
 from tokenbus_frontend.fleet.routing import ROUTERS
 from tokenbus_frontend.fleet.tracker import Tracker
 from tokenbus_frontend.model import Model
+from tokenbus_frontend.request.errors import ApiError, unavailable, unknown_model
 from tokenbus_frontend.settings import FrontendSettings
-from tokenbus_protocol.bus import Bus
 from tokenbus_protocol.messages import CacheSnapshot, CacheUpdate, CardReply, Heartbeat, Hello, Message
 from tokenbus_protocol.process import first_of, tick_for_ever, until
+from tokenbus_protocol.process.bus import Bus
 from tokenbus_protocol.subjects import new_process_id
 
 logger = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from tokenbus_frontend.errors import ApiError
+from tokenbus_frontend.request.errors import ApiError
 from tokenbus_protocol.job import Job, PromptReport, Scores
 
 if TYPE_CHECKING:

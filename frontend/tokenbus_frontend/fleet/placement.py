@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import msgspec
 
-from tokenbus_frontend.errors import ApiError, unavailable
 from tokenbus_frontend.fleet import blame
 from tokenbus_frontend.fleet.order import Order, Ticket
 from tokenbus_frontend.fleet.peer import Peer
 from tokenbus_frontend.fleet.pool import Pool
 from tokenbus_frontend.fleet.routing import Router
+from tokenbus_frontend.request.errors import ApiError, unavailable
 from tokenbus_protocol.messages import Cancel, Lease, Submit
 from tokenbus_protocol.rules import Send
 from tokenbus_protocol.subjects import Subjects

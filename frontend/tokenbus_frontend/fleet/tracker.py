@@ -8,12 +8,12 @@ import logging
 from collections.abc import Callable
 from typing import Literal, get_args
 
-from tokenbus_frontend.errors import ApiError, invalid, too_long
 from tokenbus_frontend.fleet import blame
 from tokenbus_frontend.fleet.order import Ticket
 from tokenbus_frontend.fleet.peer import Peer
 from tokenbus_frontend.fleet.placement import Placement
 from tokenbus_frontend.fleet.roster import Roster
+from tokenbus_frontend.request.errors import ApiError, invalid, too_long
 from tokenbus_protocol import rules
 from tokenbus_protocol.messages import Fault, Heartbeat, Ledger, Message, Slice, Step
 from tokenbus_protocol.too_long import TOO_LONG

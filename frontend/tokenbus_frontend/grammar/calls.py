@@ -4,10 +4,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tokenbus_frontend.errors import invalid, unsupported
 from tokenbus_frontend.grammar.loosening import loosened
 from tokenbus_frontend.grammar.tags import Tag, one_of, repeated, sequence
 from tokenbus_frontend.request import Tool, Toolset
+from tokenbus_frontend.request.errors import invalid, unsupported
 from tokenbus_protocol.formats.call_syntax import CallSyntax, Writing
 
 _NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}

@@ -2,7 +2,6 @@
 
 import orjson
 
-from tokenbus_frontend.errors import invalid, unsupported
 from tokenbus_frontend.grammar.answers import answer_tag
 from tokenbus_frontend.grammar.calls import calls_tag, text_and_calls_tag
 from tokenbus_frontend.grammar.tags import BLANK, Tag, anything_until, one_of, optional, sequence
@@ -11,6 +10,7 @@ from tokenbus_frontend.output.opening import first_region, may_open_reasoning, p
 from tokenbus_frontend.output.piece import Role
 from tokenbus_frontend.output.regions import Region, ResponseFormat
 from tokenbus_frontend.request import Conversation, Toolset
+from tokenbus_frontend.request.errors import invalid, unsupported
 from tokenbus_protocol.formats.marker import Marker
 from tokenbus_protocol.formats.template import ResponseTemplate
 from tokenbus_protocol.job import Grammar

@@ -7,8 +7,8 @@ import orjson
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope
 
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.http.connection import Connection
+from tokenbus_frontend.request.errors import ApiError
 
 MAX_NESTING = 100
 

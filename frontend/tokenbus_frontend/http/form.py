@@ -8,7 +8,7 @@ from python_multipart.multipart import parse_options_header
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
-from tokenbus_frontend.errors import ApiError, invalid
+from tokenbus_frontend.request.errors import ApiError, invalid
 
 _MOST_PARTS = 256
 

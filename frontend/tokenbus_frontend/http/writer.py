@@ -8,9 +8,9 @@ import orjson
 from starlette.responses import Response
 from starlette.types import Send
 
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.http.connection import Connection
-from tokenbus_frontend.visit import Headers, Visit
+from tokenbus_frontend.http.visit import Headers, Visit
+from tokenbus_frontend.request.errors import ApiError
 
 
 class Writer:

@@ -8,7 +8,7 @@ from tokenbus_frontend.fleet.placement import Placement
 from tokenbus_frontend.fleet.pool import Pool
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_protocol.job import Job
-from tokenbus_protocol.logs import current_request_id
+from tokenbus_protocol.process.logs import current_request_id
 
 
 async def expand_images(

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import httpx2
 
-from tokenbus_frontend.errors import ApiError, invalid
 from tokenbus_frontend.media.sources import Link
-from tokenbus_protocol.options import StartupError
+from tokenbus_frontend.request.errors import ApiError, invalid
+from tokenbus_protocol.errors import StartupError
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _MOST_REDIRECTS = 5

@@ -4,9 +4,9 @@ import asyncio
 import re
 from typing import TYPE_CHECKING
 
-from tokenbus_frontend.errors import invalid
 from tokenbus_frontend.media.sources import Inline, Link, decode
 from tokenbus_frontend.prompt.prompt import Prompt
+from tokenbus_frontend.request.errors import invalid
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_protocol.job import Media
 

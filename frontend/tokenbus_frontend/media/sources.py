@@ -3,7 +3,7 @@
 import asyncio
 import binascii
 
-from tokenbus_frontend.errors import invalid
+from tokenbus_frontend.request.errors import invalid
 from tokenbus_protocol.job import Media
 
 # Once the end is trimmed, any padding is misplaced, and becomes a letter that fails the decoding.

@@ -5,8 +5,8 @@ from typing import Literal
 
 import msgspec
 
-from tokenbus_frontend.events import Usage
-from tokenbus_frontend.visit import Visit
+from tokenbus_frontend.http.visit import Visit
+from tokenbus_frontend.request.events import Usage
 
 Outcome = Literal["completed", "aborted", "refused", "failed"]
 

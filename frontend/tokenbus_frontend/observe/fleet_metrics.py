@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from tokenbus_frontend.fleet.fleet import Fleet
-from tokenbus_protocol.metrics import bus_gauge
+from tokenbus_protocol.process.metrics import bus_gauge
 
 
 def model_labels(fleet: Fleet) -> list[str]:

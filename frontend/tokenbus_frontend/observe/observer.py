@@ -8,16 +8,16 @@ from starlette.routing import BaseRoute
 
 from tokenbus_frontend.fleet.fleet import Fleet
 from tokenbus_frontend.fleet.order import Ticket
+from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.observe.ending import ending_of
 from tokenbus_frontend.observe.fleet_metrics import fleet_gauges, model_labels
 from tokenbus_frontend.observe.request_id import name_visit
 from tokenbus_frontend.observe.request_metrics import RequestMetrics
 from tokenbus_frontend.observe.usage_log import UsageLog, usage_log_metrics
 from tokenbus_frontend.settings import FrontendSettings
-from tokenbus_frontend.visit import Visit
-from tokenbus_protocol.logs import current_request_id
-from tokenbus_protocol.metrics import metrics_route
-from tokenbus_protocol.tracing import open_tracer
+from tokenbus_protocol.process.logs import current_request_id
+from tokenbus_protocol.process.metrics import metrics_route
+from tokenbus_protocol.process.tracing import open_tracer
 
 if TYPE_CHECKING:
     from tokenbus_frontend.observe.spans import Spans

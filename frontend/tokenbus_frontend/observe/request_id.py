@@ -3,7 +3,7 @@
 import random
 import re
 
-from tokenbus_frontend.visit import Visit
+from tokenbus_frontend.http.visit import Visit
 
 # Nothing that could break out of a header, a log line or a shell command that it is pasted into.
 _HARMLESS = re.compile(rb"[A-Za-z0-9._:=+/@-]{1,128}")

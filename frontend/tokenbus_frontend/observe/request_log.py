@@ -4,11 +4,11 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tokenbus_frontend.events import Echo, Embedding, Event, Finish
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import GenerationRequest
+from tokenbus_frontend.request.events import Echo, Embedding, Event, Finish
 from tokenbus_frontend.settings import FrontendSettings
-from tokenbus_protocol.logs import current_request_id
+from tokenbus_protocol.process.logs import current_request_id
 from tokenbus_protocol.vectors import vector_length
 
 logger = logging.getLogger(__name__)

@@ -6,9 +6,9 @@ from prometheus_client.core import Metric
 
 from tokenbus_frontend.fleet.order import Ticket
 from tokenbus_frontend.fleet.tracker import FAILOVER_CAUSES
+from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.observe.ending import Ending
 from tokenbus_frontend.observe.tally import Counter, Histogram
-from tokenbus_frontend.visit import Visit
 
 _WAITS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80)
 _DURATIONS = (*_WAITS, 160, 320, 640, 1280)

@@ -3,9 +3,9 @@
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from tokenbus_frontend.fleet.order import Order, Ticket
+from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.observe.ending import Ending
-from tokenbus_frontend.visit import Visit
-from tokenbus_protocol.tracer import Tracer
+from tokenbus_protocol.process.tracer import Tracer
 
 _HEADERS = (b"traceparent", b"tracestate")
 _METHODS = ("GET", "POST", "DELETE", "HEAD", "OPTIONS", "PUT", "PATCH")

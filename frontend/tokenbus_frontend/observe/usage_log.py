@@ -7,11 +7,11 @@ from pathlib import Path
 import msgspec
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.observe.ending import Ending
 from tokenbus_frontend.observe.line_file import LineFile
 from tokenbus_frontend.observe.spool import Spool
-from tokenbus_frontend.visit import Visit
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 # A client can name any model, and a line must fit in one write to a pipe.
 _LONGEST_MODEL = 256

@@ -2,23 +2,21 @@
 
 import asyncio
 import functools
-from typing import TYPE_CHECKING
+from typing import Any
 
 import orjson
 from starlette.requests import Request
 from starlette.responses import Response
 
-from tokenbus_frontend.dialects.base import About, PlainRoute, Route
 from tokenbus_frontend.dialects.common.examples import MODEL, MODEL_WITH
 from tokenbus_frontend.dialects.common.openai_errors import error_body
+from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.pipeline.dialect import About, PlainRoute, Route
 
-if TYPE_CHECKING:
-    from tokenbus_frontend.pipeline import Pipeline
 
-
-async def serve_description(request: Request, pipeline: "Pipeline") -> Response:
+async def serve_description(request: Request, pipeline: Pipeline) -> Response:
     """Its examples name a model that the caller may use, so that they work as they stand."""
-    text, models = await asyncio.to_thread(_rendered), pipeline.models()
+    text, models = await asyncio.to_thread(_rendered, request.app), pipeline.models()
     for ability, placeholder in MODEL_WITH.items():
         able = [name for name, model in models.items() if ability in model.card.abilities]
         text = text.replace(orjson.dumps(placeholder), orjson.dumps(min(able or models, default=MODEL)))
@@ -26,12 +24,11 @@ async def serve_description(request: Request, pipeline: "Pipeline") -> Response:
 
 
 @functools.cache
-def _rendered() -> bytes:
-    # Most frontends are never asked, and the route table imports this module.
+def _rendered(app: Any) -> bytes:
+    # Most frontends are never asked.
     from tokenbus_frontend.openapi.document import describe
-    from tokenbus_frontend.routes import ROUTES
 
-    return orjson.dumps(describe(ROUTES))
+    return orjson.dumps(describe(app.table))
 
 
 ROUTES: list[Route] = [

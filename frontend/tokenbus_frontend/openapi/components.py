@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from tokenbus_frontend.dialects.base import Json
+from tokenbus_frontend.pipeline.dialect import Json
 
 _PREFIX = "#/components/schemas/"
 # msgspec tells types of the same name apart by their modules.

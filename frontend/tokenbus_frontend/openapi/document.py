@@ -7,10 +7,10 @@ from typing import Any
 
 from starlette.routing import compile_path
 
-from tokenbus_frontend.dialects.base import GeneratingRoute, Json, Route
 from tokenbus_frontend.dialects.common.examples import MODEL
 from tokenbus_frontend.openapi.components import Components, dialect_title
 from tokenbus_frontend.openapi.errors import error_responses, error_schema
+from tokenbus_frontend.pipeline.dialect import GeneratingRoute, Json, Route
 
 _OWN_TAG = "tokenbus"
 _INTRODUCTION = (

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tokenbus_frontend.dialects.base import ErrorShape, Json
-from tokenbus_frontend.errors import ApiError
+from tokenbus_frontend.pipeline.dialect import ErrorShape, Json
+from tokenbus_frontend.request.errors import ApiError
 
 _FULLEST = ApiError(400, "Invalid request format: `model` is required", field="model", code="code")
 _BAREST = ApiError(500, "Internal error")

@@ -2,11 +2,11 @@
 
 from codecs import utf_8_decode
 
-from tokenbus_frontend.events import Echo
 from tokenbus_frontend.output.utf8 import repair
 from tokenbus_frontend.output.vocabulary import Vocabulary
 from tokenbus_frontend.output.writer import EventWriter
 from tokenbus_frontend.prompt.prompt import Prompt
+from tokenbus_frontend.request.events import Echo
 from tokenbus_protocol.job import Scores
 
 

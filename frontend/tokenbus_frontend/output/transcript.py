@@ -3,8 +3,8 @@
 import codecs
 import re
 
-from tokenbus_frontend.events import Event, Finish, FinishReason, Text
 from tokenbus_frontend.output.vocabulary import Vocabulary
+from tokenbus_frontend.request.events import Event, Finish, FinishReason, Text
 from tokenbus_protocol.job import PromptReport, Scores
 
 # Whitespace, and Chinese and Japanese with their punctuation.

@@ -2,7 +2,10 @@
 
 from codecs import utf_8_decode
 
-from tokenbus_frontend.events import (
+from tokenbus_frontend.output.piece import Piece, Role
+from tokenbus_frontend.output.vocabulary import Vocabulary
+from tokenbus_frontend.request import GenerationRequest
+from tokenbus_frontend.request.events import (
     Alternative,
     CallArguments,
     CallBroken,
@@ -15,9 +18,6 @@ from tokenbus_frontend.events import (
     Text,
     TokenLogprob,
 )
-from tokenbus_frontend.output.piece import Piece, Role
-from tokenbus_frontend.output.vocabulary import Vocabulary
-from tokenbus_frontend.request import GenerationRequest
 from tokenbus_protocol.job import LOGPROB_FLOOR, Scores
 
 EVENT_OF_ROLE: dict[Role, type[Text | Reasoning]] = {Role.ANSWER: Text, Role.REASONING: Reasoning}

@@ -3,7 +3,6 @@
 from jinja2 import TemplateError
 from msgspec.structs import replace
 
-from tokenbus_frontend.errors import invalid, unsupported
 from tokenbus_frontend.prompt.guard import Guard, strings_in, unsigned
 from tokenbus_frontend.prompt.images import Placeholder
 from tokenbus_frontend.prompt.messages import normalise
@@ -13,7 +12,8 @@ from tokenbus_frontend.prompt.template import ChatTemplate
 from tokenbus_frontend.prompt.tokenizer import Tokenizer
 from tokenbus_frontend.prompt.variables import TemplateTool, template_tools, thinking_variables
 from tokenbus_frontend.request import Conversation, PromptSource
-from tokenbus_frontend.tasks.abilities import require
+from tokenbus_frontend.request.abilities import require
+from tokenbus_frontend.request.errors import invalid, unsupported
 from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.job import Media
 

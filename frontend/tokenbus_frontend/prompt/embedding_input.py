@@ -1,8 +1,8 @@
 """From one input of an embedding request to its token ids."""
 
-from tokenbus_frontend.errors import ApiError, invalid
 from tokenbus_frontend.prompt.builder import PromptBuilder
 from tokenbus_frontend.prompt.prompt import Prompt
+from tokenbus_frontend.request.errors import ApiError, invalid
 
 # Of a longer text only as much is encoded as it takes to pass the limit, since megabytes take seconds.
 _ALWAYS_ENCODED_CHARACTERS = 100_000

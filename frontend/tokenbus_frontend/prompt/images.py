@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from tokenbus_frontend.errors import invalid
 from tokenbus_frontend.prompt.tokenizer import Tokenizer
+from tokenbus_frontend.request.errors import invalid
 from tokenbus_protocol.job import Media, Segment
 
 _MISCOUNTED = (

@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from tokenbus_frontend.errors import invalid
 from tokenbus_frontend.prompt.template import TemplateMessage
 from tokenbus_frontend.request import Message, ToolCall
+from tokenbus_frontend.request.errors import invalid
 from tokenbus_protocol.job import Media
 
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")

@@ -4,11 +4,11 @@ from itertools import combinations
 
 from msgspec.structs import replace
 
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.prompt.messages import TemplateNeeds, normalise
 from tokenbus_frontend.prompt.template import ChatTemplate
 from tokenbus_frontend.prompt.variables import TemplateTool, template_tools
 from tokenbus_frontend.request import Message, Tool, ToolCall, Toolset
+from tokenbus_frontend.request.errors import ApiError
 from tokenbus_protocol.job import Media
 
 _RULE = "sample rule"

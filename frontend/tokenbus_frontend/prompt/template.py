@@ -6,10 +6,10 @@ from typing import Any
 
 from jinja2 import nodes
 
-from tokenbus_frontend.errors import invalid
 from tokenbus_frontend.prompt.guard import unsigned
 from tokenbus_frontend.prompt.sandbox import Sandbox
 from tokenbus_frontend.prompt.signing import sign_literals
+from tokenbus_frontend.request.errors import invalid
 
 TemplateMessage = dict[str, Any]
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from tokenbus_frontend.errors import unavailable
+from tokenbus_frontend.request.errors import unavailable
 
 Json = dict[str, Any]
 Record = TypeVar("Record")

@@ -4,13 +4,13 @@ import asyncio
 import time
 from dataclasses import dataclass, field
 
-from tokenbus_frontend.errors import ApiError
-from tokenbus_frontend.offload import BYTES_TO_PARSE, run_aside_if
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.offload import BYTES_TO_PARSE, run_aside_if
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_frontend.store.blobs import Blob, Blobs
 from tokenbus_frontend.store.records import Json, Record, Turn, key, links_after, pack, unpack
 from tokenbus_frontend.store.stream import Stream
-from tokenbus_protocol.bus import Bus
+from tokenbus_protocol.process.bus import Bus
 
 # Going on with a conversation renews the turns that are older than this share of the expiry. JetStream
 # keeps everything that much longer, so a response's history lasts as long as the response.

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import nats.errors
 import orjson
 
-from tokenbus_frontend.errors import ApiError, unavailable
-from tokenbus_protocol.bus import Bus
+from tokenbus_frontend.request.errors import ApiError, unavailable
+from tokenbus_protocol.process.bus import Bus
 
 logger = logging.getLogger(__name__)
 

@@ -1,18 +1,14 @@
 """Embedding texts. Each is a job of its own, so a batch spreads over workers and takes turns with others."""
 
-from typing import TYPE_CHECKING
-
-from tokenbus_frontend.errors import ApiError, invalid
-from tokenbus_frontend.events import Embedding, Event, Finish, FinishReason
+from tokenbus_frontend.model import Model
+from tokenbus_frontend.model.task import Output, Task
 from tokenbus_frontend.prompt.embedding_input import InputBuilder
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import Conversation, GenerationRequest
-from tokenbus_frontend.tasks.base import Output, Task
+from tokenbus_frontend.request.errors import ApiError, invalid
+from tokenbus_frontend.request.events import Embedding, Event, Finish, FinishReason
 from tokenbus_protocol.card import VectorSizes
 from tokenbus_protocol.job import Job, PromptReport, Scores
-
-if TYPE_CHECKING:
-    from tokenbus_frontend.model import Model
 
 TO_CONTEXT = -1
 
@@ -28,7 +24,7 @@ class Embed(Task, frozen=True):
     def ability(self) -> str:
         return "embed"
 
-    def prompts(self, request: GenerationRequest, model: "Model") -> list[Prompt]:
+    def prompts(self, request: GenerationRequest, model: Model) -> list[Prompt]:
         builder, field = self._builder(request, model), request.spell("prompt")
         prompts = []
         for index, source in enumerate(request.prompts):
@@ -40,7 +36,7 @@ class Embed(Task, frozen=True):
                 raise error.spelled({"prompt": name}) from None
         return prompts
 
-    def jobs(self, request: GenerationRequest, model: "Model", prompts: list[Prompt]) -> list[Job]:
+    def jobs(self, request: GenerationRequest, model: Model, prompts: list[Prompt]) -> list[Job]:
         assert model.card.vector_sizes is not None
         dimensions = _shortened(self.dimensions, model.card.vector_sizes)
         return [
@@ -56,11 +52,11 @@ class Embed(Task, frozen=True):
         ]
 
     def output(
-        self, choice: int, request: GenerationRequest, model: "Model", prompt: Prompt, job: Job
+        self, choice: int, request: GenerationRequest, model: Model, prompt: Prompt, job: Job
     ) -> Output:
         return _VectorOutput(choice)
 
-    def _builder(self, request: GenerationRequest, model: "Model") -> InputBuilder:
+    def _builder(self, request: GenerationRequest, model: Model) -> InputBuilder:
         context, cut = model.card.max_model_len, self.truncate_to
         limit = context if cut is None or cut == TO_CONTEXT else cut
         builder = InputBuilder(

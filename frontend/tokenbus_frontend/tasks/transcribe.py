@@ -1,15 +1,13 @@
 """Turning speech into text: in its own language, or in English."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from tokenbus_frontend.model import Model
+from tokenbus_frontend.model.task import Output, Task
 from tokenbus_frontend.output.transcript import TranscriptOutput
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import GenerationRequest
-from tokenbus_frontend.tasks.base import Output, Task
 from tokenbus_protocol.job import Job, Media
-
-if TYPE_CHECKING:
-    from tokenbus_frontend.model import Model
 
 # The APIs have no way to say that a transcript was cut short, so no limit applies, not even a template's.
 _NO_LIMIT = 2**31 - 1
@@ -28,11 +26,11 @@ class Transcribe(Task, frozen=True):
     def ability(self) -> str:
         return self.kind
 
-    def prompts(self, request: GenerationRequest, model: "Model") -> list[Prompt]:
+    def prompts(self, request: GenerationRequest, model: Model) -> list[Prompt]:
         """Only the worker knows the tokens, once it has decoded the audio."""
         return [Prompt([], self.hint, is_chat=False)]
 
-    def jobs(self, request: GenerationRequest, model: "Model", prompts: list[Prompt]) -> list[Job]:
+    def jobs(self, request: GenerationRequest, model: Model, prompts: list[Prompt]) -> list[Job]:
         job = Job(
             prompt=[Media("audio", self.audio)],
             task=self.kind,
@@ -46,6 +44,6 @@ class Transcribe(Task, frozen=True):
         return [job]
 
     def output(
-        self, choice: int, request: GenerationRequest, model: "Model", prompt: Prompt, job: Job
+        self, choice: int, request: GenerationRequest, model: Model, prompt: Prompt, job: Job
     ) -> Output:
         return TranscriptOutput(choice, model.outputs.vocabulary, model.card.eos_token_ids)

@@ -11,7 +11,7 @@ from tests.support.deploy_tools import ROOT
 from tests.support.helm import Refused, container_of, pod_of, render
 from tests.support.local_pods import LocalPods
 from tokenbus.up.gpus import gpus_per_worker
-from tokenbus_frontend.request_template import RequestTemplate
+from tokenbus_frontend.request.template import RequestTemplate
 
 INGRESS = {"enabled": True, "host": "llm.example.com"}
 SECRET = {"name": "s"}

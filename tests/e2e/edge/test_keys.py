@@ -7,8 +7,8 @@ import pytest
 from tests.support.every_route import GENERATING_PATHS, carrying, speaker_for
 from tests.support.keys import bearer, entry, secret_of
 from tests.support.processes import wait_until
-from tokenbus_frontend.errors import ApiError
-from tokenbus_frontend.routes import ROUTES
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.server.routes import ROUTES
 
 HELLO = [{"role": "user", "content": "Hello"}]
 METHODS = ("GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS")

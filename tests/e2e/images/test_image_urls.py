@@ -7,7 +7,7 @@ import pytest
 from tests.support.pictures import chat_turn, picture, requests_with
 from tokenbus_frontend.media.loader import ImageLoader
 from tokenbus_frontend.settings import FrontendSettings
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 
 @pytest.fixture

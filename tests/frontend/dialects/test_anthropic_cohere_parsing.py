@@ -11,9 +11,9 @@ from tokenbus_frontend.dialects.anthropic.errors import error_body
 from tokenbus_frontend.dialects.anthropic.messages import parse_messages as parse_anthropic
 from tokenbus_frontend.dialects.cohere.chat import parse_chat as parse_cohere
 from tokenbus_frontend.dialects.openai.chat import parse_chat as parse_openai
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.prompt.messages import TemplateNeeds, normalise
 from tokenbus_frontend.request import Sampling
+from tokenbus_frontend.request.errors import ApiError
 
 WEATHER = {"name": "weather", "input_schema": WEATHER_SCHEMA}
 TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": WEATHER_SCHEMA}}]

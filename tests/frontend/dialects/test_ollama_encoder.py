@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from tests.support.offline import respond
 from tests.support.ollama_replies import CHAT, GENERATE, body_for, fold, lines_of, text_of
 from tests.support.tokenizers import EOS, KINDS, small_card, small_tokenizer
-from tokenbus_frontend.answer import Answer
 from tokenbus_frontend.dialects.ollama import ROUTES
-from tokenbus_frontend.events import (
+from tokenbus_frontend.generation.answer import Answer
+from tokenbus_frontend.model import Model
+from tokenbus_frontend.request.events import (
     Alternative,
     CallArguments,
     CallBroken,
@@ -25,7 +26,6 @@ from tokenbus_frontend.events import (
     TokenLogprob,
     Usage,
 )
-from tokenbus_frontend.model import Model
 
 ROUTE = {path: route for route in ROUTES for path in route.paths}
 PIECES = ["hello", " world", "a", "b", "鱻", "🦩", "é", "\n\n", '"', "%b"]

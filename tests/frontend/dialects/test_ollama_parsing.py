@@ -3,12 +3,12 @@ import pytest
 from tests.support.ollama_replies import CHAT, GENERATE, body_for
 from tests.support.tokenizers import small_card
 from tokenbus_frontend.dialects.ollama import parse_chat, parse_generate
-from tokenbus_frontend.errors import ApiError
-from tokenbus_frontend.jobs import make_jobs
 from tokenbus_frontend.model import Model
 from tokenbus_frontend.request import Message, Sampling
-from tokenbus_frontend.request_template import RequestTemplate
-from tokenbus_frontend.validation import validate
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.template import RequestTemplate
+from tokenbus_frontend.request.validation import validate
+from tokenbus_frontend.tasks.jobs import make_jobs
 from tokenbus_protocol.job import Grammar
 
 USER = {"role": "user", "content": "hi"}

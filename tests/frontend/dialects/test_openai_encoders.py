@@ -5,8 +5,8 @@ import pytest
 
 from tests.support.openai_replies import CHAT, COMPLETIONS, body_for, chunks_of, fold
 from tokenbus_frontend.dialects.openai import parse_chat, parse_completion
-from tokenbus_frontend.errors import unavailable
-from tokenbus_frontend.events import Alternative, Finish, Text, TokenLogprob, Usage
+from tokenbus_frontend.request.errors import unavailable
+from tokenbus_frontend.request.events import Alternative, Finish, Text, TokenLogprob, Usage
 
 USAGE = Usage(prompt_tokens=2, completion_tokens=3)
 EVENTS = [Text(0, "a", [5, 6], None), Finish(0, "", [0], None, "stop")]

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from tokenbus_frontend.dialects.common.openai_messages import ConversationFields
 from tokenbus_frontend.dialects.openai.chat import ChatFields, parse_chat
 from tokenbus_frontend.dialects.openai.completions import CompletionFields, parse_completion
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.request import Message, Sampling, ToolCall
-from tokenbus_frontend.validation import validate
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.validation import validate
 from tokenbus_protocol.job import Grammar
 
 HELLO = [{"role": "user", "content": "hi"}]

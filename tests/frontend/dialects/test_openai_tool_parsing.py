@@ -1,9 +1,9 @@
 import pytest
 
 from tokenbus_frontend.dialects.openai.chat import parse_chat
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.request import Tool, Toolset
-from tokenbus_frontend.validation import MAX_TOOLS, validate
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.validation import MAX_TOOLS, validate
 
 
 def function(name, **members):

@@ -5,9 +5,9 @@ import pytest
 
 from tests.support.responses import WEATHER, events_of
 from tokenbus_frontend.dialects.responses.create import parse_response
-from tokenbus_frontend.errors import ApiError, unavailable
-from tokenbus_frontend.events import Text
 from tokenbus_frontend.request import Message, ToolCall
+from tokenbus_frontend.request.errors import ApiError, unavailable
+from tokenbus_frontend.request.events import Text
 
 CLOCK = {"type": "function", "name": "clock"}
 

@@ -5,9 +5,9 @@ import pytest
 from tokenbus_frontend.edge.cors import Cors
 from tokenbus_frontend.edge.gate import Gate
 from tokenbus_frontend.fleet.fleet import Fleet
+from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.settings import FrontendSettings
-from tokenbus_frontend.visit import Visit
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from tests.support.keys import entry, secret_of
 from tokenbus_frontend.edge.key_file import KeyFile
 from tokenbus_frontend.edge.keys import Key, digest_of, parse_keys
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 # As the first release documented it. Never change this text: operators keep such files.
 FIRST_FORMAT = """

@@ -8,7 +8,7 @@ import pytest
 
 from tokenbus_frontend.edge.accounts import Accounts
 from tokenbus_frontend.edge.keys import Key
-from tokenbus_frontend.errors import ApiError
+from tokenbus_frontend.request.errors import ApiError
 from tokenbus_protocol.framing import Assembler, to_frames
 from tokenbus_protocol.rules import TICK_SECONDS
 

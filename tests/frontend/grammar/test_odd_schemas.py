@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from tests.frontend.output.call_formats import FORMATS, PROMPTS, script_of, written
 from tests.support import odd_values
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.grammar.turn import turn_grammar
 from tokenbus_frontend.request import Conversation, Message, Tool, Toolset
+from tokenbus_frontend.request.errors import ApiError
 from tokenbus_protocol.job import Grammar
 
 

@@ -6,9 +6,9 @@ from functools import cache
 import pytest
 
 from tests.frontend.output.call_formats import FORMATS, PROMPTS, reasoned, script_of, written
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.grammar.turn import turn_grammar
 from tokenbus_frontend.request import Conversation, Message, Tool, Toolset
+from tokenbus_frontend.request.errors import ApiError
 from tokenbus_protocol.job import Grammar
 
 # xgrammar comes with vLLM.

@@ -3,7 +3,7 @@
 from functools import cache
 
 from tests.support.tokenizers import EOS, small_card
-from tokenbus_frontend.answer import ChoiceAnswer
+from tokenbus_frontend.generation.answer import ChoiceAnswer
 from tokenbus_frontend.output.decoder import OutputDecoder
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import Conversation, GenerationRequest, Message, Sampling

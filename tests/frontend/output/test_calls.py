@@ -6,10 +6,10 @@ from tests.frontend.output.call_formats import script_of, written
 from tests.frontend.output.harness import Script
 from tests.support.tokenizers import EOS, small_card
 from tests.support.tool_model import TEMPLATE, call
-from tokenbus_frontend.errors import ApiError
-from tokenbus_frontend.events import CallArguments, CallBroken, CallEnd, CallStart
 from tokenbus_frontend.grammar.turn import turn_grammar
 from tokenbus_frontend.request import Conversation, Tool, Toolset
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.events import CallArguments, CallBroken, CallEnd, CallStart
 
 TOOLS = Toolset([Tool("weather")])
 OPEN = '<tool_call>{"name": "weather", "arguments": '

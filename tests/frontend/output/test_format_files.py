@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 from tokenbus_worker.card import operator_templates
 from tokenbus_worker.model_files.response_format import read_response_format
 from tokenbus_worker.settings import WorkerSettings

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.frontend.output.harness import HEADER, logprob_bytes, raw_prompt, script_for
 from tests.support.tokenizers import KINDS, MARKERS
-from tokenbus_frontend.events import Finish, Text
+from tokenbus_frontend.request.events import Finish, Text
 
 FRAGMENTS = ["a", "b", "ab", " ", "\n", "\n\n", "hello", " world", "鱻", "🦩", "é", "<", "</", ">"]
 seeded = settings(derandomize=True, deadline=None, max_examples=400, database=None)

@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.frontend.prompt.small_models import CHATML, builder_of, chat, specials_in
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import Message, ToolCall
+from tokenbus_frontend.request.errors import ApiError
 from tokenbus_protocol.job import Media
 
 

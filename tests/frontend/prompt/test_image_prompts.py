@@ -3,9 +3,9 @@
 import pytest
 
 from tests.frontend.prompt.small_models import CHATML, FAMILIES, card_of, chat, specials_in
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.prompt.builder import PromptBuilder
 from tokenbus_frontend.request import Message
+from tokenbus_frontend.request.errors import ApiError
 from tokenbus_protocol.job import Media
 
 CAT, DOG = Media("image", b"cat", "first"), Media("image", b"dog", "second")

@@ -14,9 +14,9 @@ from tests.frontend.prompt.small_models import (
     definition,
 )
 from tests.support.hub import download_model
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.prompt.builder import PromptBuilder
 from tokenbus_frontend.request import Message
+from tokenbus_frontend.request.errors import ApiError
 
 
 def each(body):

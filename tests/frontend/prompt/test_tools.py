@@ -4,9 +4,9 @@ import re
 import pytest
 
 from tests.frontend.prompt.small_models import CHATML, builder_of, card_of, chat, specials_in
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.prompt.builder import PromptBuilder
 from tokenbus_frontend.request import Message, Tool, ToolCall, Toolset
+from tokenbus_frontend.request.errors import ApiError
 
 SCHEMA = {"type": "object", "properties": {"z": {"type": "string"}, "a": {"type": "integer"}}}
 TOOLS = [Tool("weather", "Gives the <weather>.", SCHEMA)]

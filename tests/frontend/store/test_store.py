@@ -15,12 +15,12 @@ from tests.support.cluster import Cluster
 from tests.support.processes import free_port
 from tokenbus.up.nats_binary import find_nats_server
 from tokenbus_frontend.dialects.responses.create import parse_response
-from tokenbus_frontend.errors import ApiError
 from tokenbus_frontend.request import Message, ToolCall
+from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_frontend.store import records, stream
 from tokenbus_frontend.store.responses import History, ResponseStore
-from tokenbus_protocol.bus import Bus
+from tokenbus_protocol.process.bus import Bus
 
 VERSION_1 = Path(__file__).with_name("version_1.json")
 

@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.tokenizers import small_card
 from tests.worker.engines.recording import Recording
+from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.job import Job
-from tokenbus_protocol.options import StartupError
 from tokenbus_worker.engines.checks import Refusal
 from tokenbus_worker.engines.embedding import checked_input, emit_vector
 from tokenbus_worker.engines.vllm.tasks.choice import task_for

@@ -7,8 +7,8 @@ from tokenizers import Tokenizer
 
 from tests.support.hub import download_model
 from tests.worker.engines.recording import Recording
+from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.job import Grammar, Job, Media
-from tokenbus_protocol.options import StartupError
 from tokenbus_worker.engines.load import make_engine
 from tokenbus_worker.engines.sim.prefix_cache import PrefixCache, block_hashes
 from tokenbus_worker.model_files.tokenizer import read_tokenizer_without_torch

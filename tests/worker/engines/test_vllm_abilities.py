@@ -10,8 +10,8 @@ import pytest
 from tests.support.hub import SMOL, download_model
 from tests.support.tokenizers import small_card
 from tests.worker.engines.recording import Recording
+from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.job import Job
-from tokenbus_protocol.options import StartupError
 from tokenbus_worker.card import LoadedModel
 from tokenbus_worker.engines.checks import Refusal
 from tokenbus_worker.engines.vllm.model import fallback_templates

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.vllm
 
 SCRIPT = """
 import json, sys
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 from tokenbus_worker.engines.vllm.arguments import engine_arguments
 from tokenbus_worker.settings import WorkerSettings
 

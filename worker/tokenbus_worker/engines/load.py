@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 from tokenbus_worker.engines.base import Engine
 from tokenbus_worker.settings import WorkerSettings
 

@@ -8,7 +8,7 @@ from jinja2.ext import Extension, loopcontrols
 from jinja2.nodes import Node
 from jinja2.parser import Parser
 
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 
 class _GenerationBlock(Extension):

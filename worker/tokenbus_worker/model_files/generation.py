@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 
 # Hugging Face's spelling, then OpenAI's.
 _SAMPLING_FIELDS = {

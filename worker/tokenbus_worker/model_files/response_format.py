@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.formats.template import Purpose, ResponseTemplate, built_in_templates
-from tokenbus_protocol.options import StartupError
 
 
 def read_response_format(choice: str | None, purpose: Purpose) -> dict[str, Any] | None:

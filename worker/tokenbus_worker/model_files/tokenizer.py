@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 from tokenbus_worker.model_files.folder import read_json
 from tokenbus_worker.model_files.sentence_config import apply_lower_casing
 

@@ -2,8 +2,8 @@
 
 from tokenbus_frontend.dialects.anthropic.errors import error_body
 from tokenbus_frontend.dialects.anthropic.messages import MessagesFields, count_tokens, parse_messages
-from tokenbus_frontend.dialects.base import About, GeneratingRoute, PlainRoute, Route
 from tokenbus_frontend.dialects.common.examples import CHAT
+from tokenbus_frontend.pipeline.dialect import About, GeneratingRoute, PlainRoute, Route
 
 _MESSAGES = About(
     "Answer a conversation", body=(MessagesFields,), example={**CHAT, "max_tokens": 32}, reply="Message"

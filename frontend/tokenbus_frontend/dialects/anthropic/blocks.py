@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from tokenbus_frontend.dialects.base import Json
-from tokenbus_frontend.errors import invalid, unsupported
 from tokenbus_frontend.media.sources import image_at, image_of
+from tokenbus_frontend.pipeline.dialect import Json
+from tokenbus_frontend.request.errors import invalid, unsupported
 from tokenbus_protocol.job import Media
 
 

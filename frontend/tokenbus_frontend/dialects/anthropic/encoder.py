@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from orjson import Fragment, dumps
 
-from tokenbus_frontend.answer import Answer, Block
 from tokenbus_frontend.dialects.anthropic import cut_json, signature
 from tokenbus_frontend.dialects.anthropic.errors import error_body
-from tokenbus_frontend.dialects.base import Encoder, Json, Progress
 from tokenbus_frontend.dialects.common import sse
 from tokenbus_frontend.dialects.common.ids import call_id
-from tokenbus_frontend.errors import ApiError
-from tokenbus_frontend.events import (
+from tokenbus_frontend.generation.answer import Answer, Block
+from tokenbus_frontend.pipeline.dialect import Encoder, Json, Progress
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.events import (
     CallArguments,
     CallBroken,
     CallEnd,

@@ -1,7 +1,7 @@
 """Errors in Anthropic's shape."""
 
-from tokenbus_frontend.dialects.base import Json
-from tokenbus_frontend.errors import ApiError
+from tokenbus_frontend.pipeline.dialect import Json
+from tokenbus_frontend.request.errors import ApiError
 
 # The SDK's tool runner answers this code by sending the whole conversation.
 THREAD_UNSUPPORTED = "thread_unsupported_request"

@@ -1,7 +1,7 @@
 """Parses a Messages request, to answer it or to count its tokens."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import msgspec
 from starlette.requests import Request
@@ -11,17 +11,15 @@ from tokenbus_frontend.dialects.anthropic.encoder import Display, MessageEncoder
 from tokenbus_frontend.dialects.anthropic.errors import THREAD_UNSUPPORTED
 from tokenbus_frontend.dialects.anthropic.tools import ToolChoice, ToolDefinition, parse_toolset
 from tokenbus_frontend.dialects.anthropic.turns import Turn, parse_turns
-from tokenbus_frontend.dialects.base import Call, Json
 from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.ids import new_id
-from tokenbus_frontend.errors import invalid
+from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.pipeline.dialect import Call, Json
 from tokenbus_frontend.request import Conversation, GenerationRequest, Sampling
-from tokenbus_frontend.validation import validate_conversation
+from tokenbus_frontend.request.errors import invalid
+from tokenbus_frontend.request.validation import validate_conversation
 from tokenbus_protocol.job import Grammar
-
-if TYPE_CHECKING:
-    from tokenbus_frontend.pipeline import Pipeline
 
 UNSUPPORTED: Unsupported = {
     "compaction": (),
@@ -77,7 +75,7 @@ def parse_messages(body: Json) -> Call:
     return Call(_request(fields, _conversation(fields)), partial(MessageEncoder, display))
 
 
-async def count_tokens(request: Request, pipeline: "Pipeline") -> Json:
+async def count_tokens(request: Request, pipeline: Pipeline) -> Json:
     fields = _fields(await pipeline.read_json(request))
     conversation = _conversation(fields)
     validate_conversation(conversation)

@@ -4,7 +4,7 @@ from typing import Literal, TypedDict
 
 import msgspec
 
-from tokenbus_frontend.dialects.base import Json
+from tokenbus_frontend.pipeline.dialect import Json
 
 
 class TextBlock(msgspec.Struct, tag="text"):

@@ -6,8 +6,8 @@ import msgspec
 
 from tokenbus_frontend.dialects.anthropic import signature
 from tokenbus_frontend.dialects.anthropic.blocks import Block, part_of, parts_of, required, text_of, texts_of
-from tokenbus_frontend.errors import invalid
 from tokenbus_frontend.request import Message, ToolCall
+from tokenbus_frontend.request.errors import invalid
 
 # Claude Code opens its system prompt with a line that differs between requests, which defeats prefix caching.
 _BILLING_LINE = "x-anthropic-billing-header:"

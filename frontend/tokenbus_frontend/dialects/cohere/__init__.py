@@ -1,9 +1,9 @@
 """Cohere's v2 chat, at its own path and at vLLM's."""
 
-from tokenbus_frontend.dialects.base import About, GeneratingRoute, Json, Route
 from tokenbus_frontend.dialects.cohere.chat import ChatFields, parse_chat
 from tokenbus_frontend.dialects.common.examples import CHAT
-from tokenbus_frontend.errors import ApiError
+from tokenbus_frontend.pipeline.dialect import About, GeneratingRoute, Json, Route
+from tokenbus_frontend.request.errors import ApiError
 
 _CHAT = About(
     "Answer a conversation", body=(ChatFields,), example={**CHAT, "max_tokens": 32}, reply="ChatReply"

@@ -6,15 +6,15 @@ from typing import Literal
 
 import msgspec
 
-from tokenbus_frontend.dialects.base import Call, Json
 from tokenbus_frontend.dialects.cohere.documents import Document, place_documents
 from tokenbus_frontend.dialects.cohere.encoder import ChatEncoder
 from tokenbus_frontend.dialects.cohere.messages import ChatMessage, parse_message
 from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.openai_tools import FunctionTool, parse_tools
-from tokenbus_frontend.errors import unsupported
+from tokenbus_frontend.pipeline.dialect import Call, Json
 from tokenbus_frontend.request import Conversation, GenerationRequest, Sampling, Toolset
+from tokenbus_frontend.request.errors import unsupported
 from tokenbus_protocol.job import Grammar
 
 UNSUPPORTED: Unsupported = {"kv_transfer_params": ({},), "watermarking": (False,)}

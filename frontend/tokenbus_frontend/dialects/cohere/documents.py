@@ -2,16 +2,13 @@
 
 import json
 import re
-from typing import TYPE_CHECKING
 
 import msgspec
 
-from tokenbus_frontend.dialects.base import Json
-from tokenbus_frontend.errors import ApiError
+from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Conversation, GenerationRequest, Message
-
-if TYPE_CHECKING:
-    from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.request.errors import ApiError
 
 _INTRODUCTION = "Use these documents to answer:"
 _PROBE = re.compile(r"probe\d+value")
@@ -26,7 +23,7 @@ class Document(msgspec.Struct):
 
 
 async def place_documents(
-    given: list[str | Document], request: GenerationRequest, conversation: Conversation, pipeline: "Pipeline"
+    given: list[str | Document], request: GenerationRequest, conversation: Conversation, pipeline: Pipeline
 ) -> None:
     if not conversation.messages:
         return  # Validation refuses this, and a system message would hide it.
@@ -42,7 +39,7 @@ async def place_documents(
 
 
 async def _template_shows(
-    documents: list[Json], request: GenerationRequest, conversation: Conversation, pipeline: "Pipeline"
+    documents: list[Json], request: GenerationRequest, conversation: Conversation, pipeline: Pipeline
 ) -> bool:
     """Most templates ignore documents, and some read only certain keys, so try one with all of these keys."""
     keys = {key for document in documents for key in document}

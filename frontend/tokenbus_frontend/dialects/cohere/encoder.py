@@ -2,12 +2,12 @@
 
 from orjson import dumps
 
-from tokenbus_frontend.answer import Answer
-from tokenbus_frontend.dialects.base import Encoder, Json, Progress
 from tokenbus_frontend.dialects.common import sse
 from tokenbus_frontend.dialects.common.ids import call_id
-from tokenbus_frontend.errors import ApiError
-from tokenbus_frontend.events import CallArguments, CallStart, Event, Finish, Reasoning, Text, Usage
+from tokenbus_frontend.generation.answer import Answer
+from tokenbus_frontend.pipeline.dialect import Encoder, Json, Progress
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.events import CallArguments, CallStart, Event, Finish, Reasoning, Text, Usage
 
 # Deltas are spliced from bytes because a dict for each token would cost several times as much.
 _CONTENT_HEAD = (

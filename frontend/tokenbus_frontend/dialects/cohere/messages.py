@@ -6,8 +6,8 @@ import msgspec
 
 from tokenbus_frontend.dialects.cohere.documents import Document
 from tokenbus_frontend.dialects.common.openai_messages import ImageUrl, ReplayedToolCall, parse_image_url
-from tokenbus_frontend.errors import invalid, unsupported
 from tokenbus_frontend.request import Message, ToolCall
+from tokenbus_frontend.request.errors import invalid, unsupported
 
 
 class Content(msgspec.Struct):

@@ -7,8 +7,8 @@ from typing import TypeVar
 import msgspec
 from starlette.requests import Request
 
-from tokenbus_frontend.dialects.base import Json
-from tokenbus_frontend.errors import ApiError, invalid, unsupported
+from tokenbus_frontend.pipeline.dialect import Json
+from tokenbus_frontend.request.errors import ApiError, invalid, unsupported
 
 Fields = TypeVar("Fields", bound=msgspec.Struct)
 

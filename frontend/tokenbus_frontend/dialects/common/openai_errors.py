@@ -1,7 +1,7 @@
 """Errors in OpenAI's shape."""
 
-from tokenbus_frontend.dialects.base import Json
-from tokenbus_frontend.errors import ApiError
+from tokenbus_frontend.pipeline.dialect import Json
+from tokenbus_frontend.request.errors import ApiError
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 

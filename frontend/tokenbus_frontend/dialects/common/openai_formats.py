@@ -5,9 +5,9 @@ from typing import Any, Literal
 import msgspec
 import orjson
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common.body import Unsupported
-from tokenbus_frontend.errors import invalid
+from tokenbus_frontend.pipeline.dialect import Json
+from tokenbus_frontend.request.errors import invalid
 from tokenbus_protocol.job import Grammar, GrammarKind
 
 # vLLM's older spelling. A client that still sends it relies on the constraint.

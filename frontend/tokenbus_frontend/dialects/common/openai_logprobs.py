@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common.token_text import token_text
-from tokenbus_frontend.events import Alternative, TokenLogprob
+from tokenbus_frontend.pipeline.dialect import Json
+from tokenbus_frontend.request.events import Alternative, TokenLogprob
 
 Token = TokenLogprob | Alternative
 TokenName = Callable[[Token], str]

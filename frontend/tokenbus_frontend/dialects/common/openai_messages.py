@@ -4,7 +4,6 @@ from typing import Literal
 
 import msgspec
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common.body import Unsupported
 from tokenbus_frontend.dialects.common.openai_tools import (
     FunctionTool,
@@ -12,9 +11,10 @@ from tokenbus_frontend.dialects.common.openai_tools import (
     parse_tools,
     parse_toolset,
 )
-from tokenbus_frontend.errors import invalid, unsupported
 from tokenbus_frontend.media.sources import image_at
+from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Conversation, Message, ToolCall
+from tokenbus_frontend.request.errors import invalid, unsupported
 from tokenbus_protocol.job import Media
 
 UNSUPPORTED_CONVERSATION: Unsupported = {

@@ -4,9 +4,9 @@ from typing import Literal
 
 import msgspec
 
-from tokenbus_frontend.dialects.base import Json
-from tokenbus_frontend.errors import invalid, unsupported
+from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Tool, Toolset
+from tokenbus_frontend.request.errors import invalid, unsupported
 
 
 class FunctionDefinition(msgspec.Struct):

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from tokenbus_frontend.dialects.base import Json, Progress
-from tokenbus_frontend.events import Event, Usage
+from tokenbus_frontend.pipeline.dialect import Json, Progress
+from tokenbus_frontend.request.events import Event, Usage
 
 
 class StreamOptions(msgspec.Struct):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from tokenbus_frontend.validation import MAX_LOGIT_BIAS, MAX_LOGPROBS, MAX_N, RANGES
+from tokenbus_frontend.request.validation import MAX_LOGIT_BIAS, MAX_LOGPROBS, MAX_N, RANGES
 
 
 def _between(lowest: float, highest: float) -> msgspec.Meta:

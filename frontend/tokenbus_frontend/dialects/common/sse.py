@@ -2,7 +2,7 @@
 
 import orjson
 
-from tokenbus_frontend.dialects.base import Json
+from tokenbus_frontend.pipeline.dialect import Json
 
 DATA = b"data: "
 END = b"\n\n"

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import orjson
 
-from tokenbus_frontend.answer import Answer
-from tokenbus_frontend.dialects.base import Encoder, Json
-from tokenbus_frontend.errors import ApiError
-from tokenbus_frontend.events import Embedding, Event, Usage
+from tokenbus_frontend.generation.answer import Answer
+from tokenbus_frontend.pipeline.dialect import Encoder, Json
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.events import Embedding, Event, Usage
 
 # About a millisecond of rendering floats.
 _PIECE_BYTES = 256 * 1024

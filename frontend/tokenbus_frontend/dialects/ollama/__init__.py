@@ -1,6 +1,5 @@
 """Ollama's API."""
 
-from tokenbus_frontend.dialects.base import About, GeneratingRoute, PlainRoute, Route, refusing
 from tokenbus_frontend.dialects.common.examples import CHAT, MODEL, MODEL_WITH, QUESTION
 from tokenbus_frontend.dialects.ollama import models, server
 from tokenbus_frontend.dialects.ollama.chat import ChatFields, parse_chat
@@ -13,6 +12,7 @@ from tokenbus_frontend.dialects.ollama.embed import (
 from tokenbus_frontend.dialects.ollama.encoder import OllamaEncoder, error_body
 from tokenbus_frontend.dialects.ollama.generate import GenerateFields, parse_generate
 from tokenbus_frontend.dialects.ollama.options import OptionsField
+from tokenbus_frontend.pipeline.dialect import About, GeneratingRoute, PlainRoute, Route, refusing
 
 _SHORT = {"stream": False, "options": {"num_predict": 32}}
 _CHAT = About(

@@ -3,9 +3,9 @@
 import msgspec
 import orjson
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common.ids import call_id
-from tokenbus_frontend.events import CallArguments, CallBroken, CallEnd, CallStart, Event, Finish
+from tokenbus_frontend.pipeline.dialect import Json
+from tokenbus_frontend.request.events import CallArguments, CallBroken, CallEnd, CallStart, Event, Finish
 
 
 class CallGatherer:

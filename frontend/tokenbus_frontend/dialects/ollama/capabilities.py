@@ -1,15 +1,11 @@
 """What a model can do, in Ollama's words. Clients offer a feature only where it is listed."""
 
-from typing import TYPE_CHECKING
-
-from tokenbus_frontend.errors import ApiError
+from tokenbus_frontend.model import Model
 from tokenbus_frontend.request import Conversation, GenerationRequest, Message, Sampling, Tool, Toolset
-
-if TYPE_CHECKING:
-    from tokenbus_frontend.model import Model
+from tokenbus_frontend.request.errors import ApiError
 
 
-def capabilities_of(model: "Model") -> list[str]:
+def capabilities_of(model: Model) -> list[str]:
     can, markers = model.card.abilities, model.outputs.format.template
     abilities = {
         "completion": "generate" in can,
@@ -21,7 +17,7 @@ def capabilities_of(model: "Model") -> list[str]:
     return [name for name, is_able in abilities.items() if is_able]
 
 
-def _takes_tools(model: "Model") -> bool:
+def _takes_tools(model: Model) -> bool:
     """Tries a request, so that the list cannot disagree with what is served."""
     tool = Tool("sample_tool", "A sample.", {"type": "object", "properties": {}})
     conversation = Conversation([Message("user", ["sample question"])], toolset=Toolset([tool]))

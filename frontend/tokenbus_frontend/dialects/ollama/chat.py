@@ -4,14 +4,14 @@ from typing import Literal
 
 import msgspec
 
-from tokenbus_frontend.dialects.base import Call, Json
 from tokenbus_frontend.dialects.common.body import parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.ollama.exchange import Exchange
 from tokenbus_frontend.dialects.ollama.fields import UNSUPPORTED, SharedFields
 from tokenbus_frontend.dialects.ollama.images import parts_of
 from tokenbus_frontend.dialects.ollama.lines import CHAT
-from tokenbus_frontend.errors import invalid
+from tokenbus_frontend.pipeline.dialect import Call, Json
 from tokenbus_frontend.request import Conversation, Message, Tool, ToolCall, Toolset
+from tokenbus_frontend.request.errors import invalid
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 

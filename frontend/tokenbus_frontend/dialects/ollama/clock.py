@@ -2,7 +2,7 @@
 
 import time
 
-from tokenbus_frontend.dialects.base import Json
+from tokenbus_frontend.pipeline.dialect import Json
 
 
 def date_and_time(seconds: int) -> str:

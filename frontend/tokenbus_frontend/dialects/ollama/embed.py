@@ -1,26 +1,24 @@
 """/api/embed, and the older /api/embeddings, which takes one text."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import msgspec
 
-from tokenbus_frontend.answer import Answer
-from tokenbus_frontend.dialects.base import Call, Json
 from tokenbus_frontend.dialects.common.body import parse_fields
 from tokenbus_frontend.dialects.common.ids import new_id
 from tokenbus_frontend.dialects.common.vectors import VectorEncoder, json_in_pieces, vectors_of
 from tokenbus_frontend.dialects.ollama.clock import Stopwatch
 from tokenbus_frontend.dialects.ollama.names import find_model
-from tokenbus_frontend.errors import invalid
-from tokenbus_frontend.events import Usage
+from tokenbus_frontend.generation.answer import Answer
+from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.pipeline.dialect import Call, Json
 from tokenbus_frontend.request import GenerationRequest, Sampling
-from tokenbus_frontend.tasks.abilities import require
+from tokenbus_frontend.request.abilities import require
+from tokenbus_frontend.request.errors import invalid
+from tokenbus_frontend.request.events import Usage
 from tokenbus_frontend.tasks.embed import TO_CONTEXT, Embed
 from tokenbus_protocol.vectors import unpack_vector
-
-if TYPE_CHECKING:
-    from tokenbus_frontend.pipeline import Pipeline
 
 
 class EmbedFields(msgspec.Struct):
@@ -67,7 +65,7 @@ class _Exchange(VectorEncoder):
     def call(self) -> Call:
         return Call(self._request, lambda progress: self, self._resolve)
 
-    async def _resolve(self, pipeline: "Pipeline") -> Json | None:
+    async def _resolve(self, pipeline: Pipeline) -> Json | None:
         request = self._request
         if not request.model:
             raise invalid("model", "is required")

@@ -4,14 +4,14 @@ from codecs import utf_8_decode
 
 import orjson
 
-from tokenbus_frontend.answer import Answer
-from tokenbus_frontend.dialects.base import Encoder, Json, Progress
 from tokenbus_frontend.dialects.ollama.calls import CallGatherer
 from tokenbus_frontend.dialects.ollama.clock import Stopwatch
 from tokenbus_frontend.dialects.ollama.lines import Lines, as_line
 from tokenbus_frontend.dialects.ollama.logprobs import nested, ranked
-from tokenbus_frontend.errors import ApiError
-from tokenbus_frontend.events import Event, Finish, FinishReason, Reasoning, Text, TokenLogprob, Usage
+from tokenbus_frontend.generation.answer import Answer
+from tokenbus_frontend.pipeline.dialect import Encoder, Json, Progress
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.events import Event, Finish, FinishReason, Reasoning, Text, TokenLogprob, Usage
 
 
 def error_body(error: ApiError) -> Json:

@@ -1,18 +1,14 @@
 """Joins a parsed request to its model and its encoder."""
 
-from typing import TYPE_CHECKING
-
-from tokenbus_frontend.dialects.base import Call, Json, Progress
 from tokenbus_frontend.dialects.ollama.clock import Stopwatch
 from tokenbus_frontend.dialects.ollama.encoder import OllamaEncoder
 from tokenbus_frontend.dialects.ollama.fields import SharedFields
 from tokenbus_frontend.dialects.ollama.lines import Lines, Shape
 from tokenbus_frontend.dialects.ollama.names import find_model
-from tokenbus_frontend.errors import invalid
+from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.pipeline.dialect import Call, Json, Progress
 from tokenbus_frontend.request import GenerationRequest
-
-if TYPE_CHECKING:
-    from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.request.errors import invalid
 
 
 class Exchange:
@@ -30,7 +26,7 @@ class Exchange:
     def call(self) -> Call:
         return Call(self._request, self._encoder, self._resolve)
 
-    async def _resolve(self, pipeline: "Pipeline") -> Json | None:
+    async def _resolve(self, pipeline: Pipeline) -> Json | None:
         request = self._request
         if not request.model:
             raise invalid("model", "is required")

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 
 import msgspec
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.body import Unsupported
 from tokenbus_frontend.dialects.common.ids import new_id
 from tokenbus_frontend.dialects.ollama.options import API_DEFAULTS, SPELLING, parse_options
-from tokenbus_frontend.errors import invalid
+from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Conversation, GenerationRequest, Message, PromptSource
+from tokenbus_frontend.request.errors import invalid
 from tokenbus_protocol.job import Grammar
 
 UNSUPPORTED: Unsupported = {"_debug_render_only": (False,)}

@@ -1,13 +1,13 @@
 """Parses a request to /api/generate."""
 
-from tokenbus_frontend.dialects.base import Call, Json
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.ollama.exchange import Exchange
 from tokenbus_frontend.dialects.ollama.fields import UNSUPPORTED, SharedFields
 from tokenbus_frontend.dialects.ollama.images import parts_of
 from tokenbus_frontend.dialects.ollama.lines import GENERATE
-from tokenbus_frontend.errors import invalid, unsupported
+from tokenbus_frontend.pipeline.dialect import Call, Json
 from tokenbus_frontend.request import Message, PromptSource
+from tokenbus_frontend.request.errors import invalid, unsupported
 
 _UNSUPPORTED: Unsupported = {**UNSUPPORTED, "width": (0,), "height": (0,), "steps": (0,)}
 _INSTEAD = {

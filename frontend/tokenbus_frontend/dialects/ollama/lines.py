@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import orjson
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.ollama.clock import date_and_time, timestamp
+from tokenbus_frontend.pipeline.dialect import Json
 
 
 @dataclass(frozen=True)

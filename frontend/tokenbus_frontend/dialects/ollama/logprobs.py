@@ -1,8 +1,8 @@
 """Logprobs in two forms: released Ollama's, and the integer's."""
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common.token_text import token_text
-from tokenbus_frontend.events import Alternative, TokenLogprob
+from tokenbus_frontend.pipeline.dialect import Json
+from tokenbus_frontend.request.events import Alternative, TokenLogprob
 
 
 def nested(entry: TokenLogprob) -> Json:

@@ -2,20 +2,17 @@
 
 import asyncio
 import hashlib
-from typing import TYPE_CHECKING
 
 import msgspec
 from starlette.requests import Request
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common.body import parse_fields
 from tokenbus_frontend.dialects.ollama.capabilities import capabilities_of
 from tokenbus_frontend.dialects.ollama.clock import timestamp
 from tokenbus_frontend.dialects.ollama.names import find_model, tagged
-
-if TYPE_CHECKING:
-    from tokenbus_frontend.model import Model
-    from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.model import Model
+from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.pipeline.dialect import Json
 
 # Clients look for the context length under the architecture's name, whatever that is.
 _ARCHITECTURE = "unknown"
@@ -29,7 +26,7 @@ class ShowFields(msgspec.Struct):
     name: str | None = None
 
 
-async def list_served(request: Request, pipeline: "Pipeline") -> Json:
+async def list_served(request: Request, pipeline: Pipeline) -> Json:
     entries = [
         {**_describe(name, model), "modified_at": timestamp(model.created)}
         for name, model in _served(pipeline)
@@ -37,7 +34,7 @@ async def list_served(request: Request, pipeline: "Pipeline") -> Json:
     return {"models": entries}
 
 
-async def list_running(request: Request, pipeline: "Pipeline") -> Json:
+async def list_running(request: Request, pipeline: Pipeline) -> Json:
     entries = [
         {
             **_describe(name, model),
@@ -50,7 +47,7 @@ async def list_running(request: Request, pipeline: "Pipeline") -> Json:
     return {"models": entries}
 
 
-async def show(request: Request, pipeline: "Pipeline") -> Json:
+async def show(request: Request, pipeline: Pipeline) -> Json:
     fields = parse_fields(await pipeline.read_json(request), ShowFields)
     name, model = await find_model(pipeline, fields.model or fields.name or pipeline.model_name(None))
     card = model.card
@@ -70,24 +67,24 @@ async def show(request: Request, pipeline: "Pipeline") -> Json:
     }
 
 
-def _served(pipeline: "Pipeline") -> list[tuple[str, "Model"]]:
+def _served(pipeline: Pipeline) -> list[tuple[str, Model]]:
     models = pipeline.models()
     # Sorted, `name:latest` comes after `name` and so replaces it, as it does in a look-up.
     return list({tagged(name): models[name] for name in sorted(models)}.items())
 
 
-def _describe(name: str, model: "Model") -> Json:
+def _describe(name: str, model: Model) -> Json:
     digest = hashlib.sha256(model.card.lineage.encode()).hexdigest()
     return {"name": name, "model": name, "size": 0, "digest": digest, "details": _details(model)}
 
 
-def _embedding_length(model: "Model") -> Json:
+def _embedding_length(model: Model) -> Json:
     sizes = model.card.vector_sizes
     return (
         {f"{_ARCHITECTURE}.embedding_length": sizes.full} if sizes and "embed" in model.card.abilities else {}
     )
 
 
-def _details(model: "Model") -> Json:
+def _details(model: Model) -> Json:
     blank = dict.fromkeys(("parent_model", "format", "family", "parameter_size", "quantization_level"), "")
     return {**blank, "families": [], "context_length": model.card.max_model_len}

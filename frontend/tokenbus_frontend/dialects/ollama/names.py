@@ -1,12 +1,8 @@
 """Ollama's model names, in which `name` and `name:latest` are the same."""
 
-from typing import TYPE_CHECKING
-
-from tokenbus_frontend.errors import ApiError
-
-if TYPE_CHECKING:
-    from tokenbus_frontend.model import Model
-    from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.model import Model
+from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.request.errors import ApiError
 
 _DEFAULT_TAG = ":latest"
 
@@ -15,7 +11,7 @@ def tagged(name: str) -> str:
     return name if ":" in name else name + _DEFAULT_TAG
 
 
-async def find_model(pipeline: "Pipeline", name: str) -> tuple[str, "Model"]:
+async def find_model(pipeline: Pipeline, name: str) -> tuple[str, Model]:
     """The served name and its model. The exact spelling wins, since a served name may have a tag."""
     other = name.removesuffix(_DEFAULT_TAG) if name.endswith(_DEFAULT_TAG) else name + _DEFAULT_TAG
     try:

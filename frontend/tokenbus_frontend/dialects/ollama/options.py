@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import msgspec
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.body import parse_fields
-from tokenbus_frontend.errors import unsupported
+from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Sampling
+from tokenbus_frontend.request.errors import unsupported
 
 SPELLING = {
     **{field: f"options.{field}" for field in ("temperature", "top_p", "top_k", "min_p", "seed", "stop")},

@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from tokenbus_frontend.dialects.base import Json
+from tokenbus_frontend.pipeline.dialect import Json
 
 
 class ScoredToken(TypedDict):

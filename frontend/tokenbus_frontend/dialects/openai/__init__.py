@@ -1,6 +1,5 @@
 """OpenAI's chat completions, completions, embeddings, speech and models, and vLLM's batched chat."""
 
-from tokenbus_frontend.dialects.base import About, GeneratingRoute, PlainRoute, Route
 from tokenbus_frontend.dialects.common.examples import CHAT, MESSAGES, MODEL, MODEL_WITH
 from tokenbus_frontend.dialects.common.openai_errors import error_body
 from tokenbus_frontend.dialects.common.openai_messages import ConversationFields
@@ -10,6 +9,7 @@ from tokenbus_frontend.dialects.openai.chat import ChatFields, parse_chat
 from tokenbus_frontend.dialects.openai.completions import CompletionFields, parse_completion
 from tokenbus_frontend.dialects.openai.embeddings import EmbeddingFields, parse_embeddings
 from tokenbus_frontend.dialects.openai.models import list_models, retrieve_model
+from tokenbus_frontend.pipeline.dialect import About, GeneratingRoute, PlainRoute, Route
 
 _CHAT = About(
     "Answer a conversation",

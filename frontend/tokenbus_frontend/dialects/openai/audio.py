@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from tokenbus_frontend.dialects.base import Call, Json
 from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_form_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.ids import new_id
 from tokenbus_frontend.dialects.openai.audio_encoder import TranscriptEncoder
-from tokenbus_frontend.errors import invalid, unsupported
+from tokenbus_frontend.pipeline.dialect import Call, Json
 from tokenbus_frontend.request import GenerationRequest, Sampling
+from tokenbus_frontend.request.errors import invalid, unsupported
 from tokenbus_frontend.tasks.transcribe import Transcribe
 
 UNSUPPORTED: Unsupported = {

@@ -1,11 +1,11 @@
 """Renders a transcript."""
 
-from tokenbus_frontend.answer import Answer
-from tokenbus_frontend.dialects.base import Encoder, Json, Progress
 from tokenbus_frontend.dialects.common import sse
 from tokenbus_frontend.dialects.common.openai_errors import error_body
-from tokenbus_frontend.errors import ApiError
-from tokenbus_frontend.events import Event, Usage
+from tokenbus_frontend.generation.answer import Answer
+from tokenbus_frontend.pipeline.dialect import Encoder, Json, Progress
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.events import Event, Usage
 
 
 class TranscriptEncoder(Encoder):

@@ -4,14 +4,14 @@ from functools import partial
 
 from orjson import dumps
 
-from tokenbus_frontend.answer import ChoiceAnswer
-from tokenbus_frontend.dialects.base import Call, Json
 from tokenbus_frontend.dialects.common.body import parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.openai_messages import ChatMessage, TemplateFields, parse_messages
 from tokenbus_frontend.dialects.openai.chat import UNSUPPORTED, ChatFields
 from tokenbus_frontend.dialects.openai.chat_encoder import ChatEncoder
-from tokenbus_frontend.errors import invalid
+from tokenbus_frontend.generation.answer import ChoiceAnswer
+from tokenbus_frontend.pipeline.dialect import Call, Json
 from tokenbus_frontend.request import PromptSource
+from tokenbus_frontend.request.errors import invalid
 
 # Every prompt repeats these fields, so a small body could otherwise ask for gigabytes of rendering.
 _REPEATED_FIELDS = ("tools", "chat_template_kwargs", "reasoning_effort")

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from tokenbus_frontend.dialects.base import Call, Json
 from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.ids import new_id
@@ -11,8 +10,9 @@ from tokenbus_frontend.dialects.common.openai_messages import UNSUPPORTED_CONVER
 from tokenbus_frontend.dialects.common.openai_sampling import UNSUPPORTED_SAMPLING
 from tokenbus_frontend.dialects.openai.chat_encoder import ChatEncoder
 from tokenbus_frontend.dialects.openai.fields import GenerationFields
-from tokenbus_frontend.errors import invalid
+from tokenbus_frontend.pipeline.dialect import Call, Json
 from tokenbus_frontend.request import GenerationRequest, PromptSource
+from tokenbus_frontend.request.errors import invalid
 
 UNSUPPORTED: Unsupported = {
     **UNSUPPORTED_SAMPLING,

@@ -2,12 +2,12 @@
 
 from orjson import dumps
 
-from tokenbus_frontend.answer import Answer, ChoiceAnswer
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common.ids import call_id
 from tokenbus_frontend.dialects.common.openai_logprobs import chat_logprobs
 from tokenbus_frontend.dialects.openai.encoder import ChoicesEncoder
-from tokenbus_frontend.events import (
+from tokenbus_frontend.generation.answer import Answer, ChoiceAnswer
+from tokenbus_frontend.pipeline.dialect import Json
+from tokenbus_frontend.request.events import (
     CallArguments,
     CallStart,
     Event,

@@ -3,7 +3,6 @@
 from functools import partial
 from typing import cast
 
-from tokenbus_frontend.dialects.base import Call, Json
 from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.ids import new_id
@@ -11,8 +10,9 @@ from tokenbus_frontend.dialects.common.openai_formats import UNSUPPORTED_FORMATS
 from tokenbus_frontend.dialects.common.openai_sampling import UNSUPPORTED_SAMPLING
 from tokenbus_frontend.dialects.openai.completions_encoder import CompletionEncoder
 from tokenbus_frontend.dialects.openai.fields import GenerationFields
-from tokenbus_frontend.errors import invalid
+from tokenbus_frontend.pipeline.dialect import Call, Json
 from tokenbus_frontend.request import PromptSource
+from tokenbus_frontend.request.errors import invalid
 
 UNSUPPORTED: Unsupported = {
     **UNSUPPORTED_SAMPLING,

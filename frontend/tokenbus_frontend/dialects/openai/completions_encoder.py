@@ -2,11 +2,11 @@
 
 from orjson import dumps
 
-from tokenbus_frontend.answer import ChoiceAnswer
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common.openai_logprobs import completion_logprobs
 from tokenbus_frontend.dialects.openai.encoder import ChoicesEncoder, members
-from tokenbus_frontend.events import Event, Finish, TokenLogprob
+from tokenbus_frontend.generation.answer import ChoiceAnswer
+from tokenbus_frontend.pipeline.dialect import Json
+from tokenbus_frontend.request.events import Event, Finish, TokenLogprob
 
 
 class CompletionEncoder(ChoicesEncoder):

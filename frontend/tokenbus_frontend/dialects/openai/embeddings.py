@@ -8,14 +8,14 @@ from typing import Literal
 
 import msgspec
 
-from tokenbus_frontend.answer import Answer
-from tokenbus_frontend.dialects.base import Call, Json, Progress
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.ids import new_id
 from tokenbus_frontend.dialects.common.vectors import VectorEncoder, json_in_pieces, vectors_of
 from tokenbus_frontend.dialects.openai.completions import raw_prompts
-from tokenbus_frontend.events import Usage
+from tokenbus_frontend.generation.answer import Answer
+from tokenbus_frontend.pipeline.dialect import Call, Json, Progress
 from tokenbus_frontend.request import GenerationRequest, Sampling
+from tokenbus_frontend.request.events import Usage
 from tokenbus_frontend.tasks.embed import Embed
 from tokenbus_protocol.vectors import unpack_vector
 

@@ -5,15 +5,15 @@ from abc import abstractmethod
 
 from orjson import dumps
 
-from tokenbus_frontend.answer import Answer, ChoiceAnswer
-from tokenbus_frontend.dialects.base import Encoder, Json, Progress
 from tokenbus_frontend.dialects.common import sse
 from tokenbus_frontend.dialects.common.openai_errors import error_body
 from tokenbus_frontend.dialects.common.openai_logprobs import TokenName, name_by_id, name_by_text
 from tokenbus_frontend.dialects.common.openai_usage import RunningUsage, StreamOptions, render_usage
 from tokenbus_frontend.dialects.openai.fields import GenerationFields
-from tokenbus_frontend.errors import ApiError
-from tokenbus_frontend.events import Event, Finish, TokenLogprob, Usage
+from tokenbus_frontend.generation.answer import Answer, ChoiceAnswer
+from tokenbus_frontend.pipeline.dialect import Encoder, Json, Progress
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.events import Event, Finish, TokenLogprob, Usage
 
 _NO_STREAM_OPTIONS = StreamOptions()
 _PLAIN_TAIL = b',"logprobs":null,"finish_reason":null}]}' + sse.END

@@ -1,30 +1,27 @@
 """Lists and describes the served models."""
 
 import time
-from typing import TYPE_CHECKING
 
 from starlette.requests import Request
 
-from tokenbus_frontend.dialects.base import Json
-
-if TYPE_CHECKING:
-    from tokenbus_frontend.model import Model
-    from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.model import Model
+from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.pipeline.dialect import Json
 
 
-async def list_models(request: Request, pipeline: "Pipeline") -> Json:
+async def list_models(request: Request, pipeline: Pipeline) -> Json:
     models = pipeline.models()
     return {"object": "list", "data": [_describe(name, models[name]) for name in sorted(models)]}
 
 
-async def retrieve_model(request: Request, pipeline: "Pipeline") -> Json:
+async def retrieve_model(request: Request, pipeline: Pipeline) -> Json:
     name = request.path_params["model"]
     if not name:
         return await list_models(request, pipeline)
     return _describe(name, await pipeline.model(name))
 
 
-def _describe(name: str, model: "Model") -> Json:
+def _describe(name: str, model: Model) -> Json:
     return {
         "id": name,
         "object": "model",

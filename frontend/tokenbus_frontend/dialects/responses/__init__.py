@@ -1,12 +1,12 @@
 """OpenAI's Responses API."""
 
-from tokenbus_frontend.dialects.base import About, GeneratingRoute, PlainRoute, Route, refusing
 from tokenbus_frontend.dialects.common.examples import MODEL, QUESTION
 from tokenbus_frontend.dialects.common.openai_errors import error_body
 from tokenbus_frontend.dialects.responses import handlers
 from tokenbus_frontend.dialects.responses.create import count_input_tokens, parse_response
 from tokenbus_frontend.dialects.responses.fields import ResponseFields
 from tokenbus_frontend.dialects.responses.items import InputField
+from tokenbus_frontend.pipeline.dialect import About, GeneratingRoute, PlainRoute, Route, refusing
 
 _BODY = (ResponseFields, InputField)
 _INPUT = {"model": MODEL, "input": QUESTION}

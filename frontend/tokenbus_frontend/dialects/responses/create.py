@@ -1,11 +1,9 @@
 """Parses a request for a response, to generate it or to count its prompt."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from starlette.requests import Request
 
-from tokenbus_frontend.dialects.base import Call, Json
 from tokenbus_frontend.dialects.common.body import parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.ids import new_id
 from tokenbus_frontend.dialects.responses.encoder import ResponseEncoder
@@ -13,25 +11,24 @@ from tokenbus_frontend.dialects.responses.exchange import Exchange
 from tokenbus_frontend.dialects.responses.fields import UNSUPPORTED, ResponseFields
 from tokenbus_frontend.dialects.responses.item_ids import RESPONSE_PREFIX
 from tokenbus_frontend.dialects.responses.items import parse_items
-from tokenbus_frontend.errors import invalid
+from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.pipeline.dialect import Call, Json
 from tokenbus_frontend.request import GenerationRequest
-from tokenbus_frontend.validation import validate_conversation
-
-if TYPE_CHECKING:
-    from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.request.errors import invalid
+from tokenbus_frontend.request.validation import validate_conversation
 
 
 def parse_response(body: Json) -> Call:
     request, exchange = _parse(body)
 
-    async def resolve(pipeline: "Pipeline") -> None:
+    async def resolve(pipeline: Pipeline) -> None:
         await exchange.recall(pipeline.store, pipeline.visit.owner)
         await exchange.reserve(pipeline.store, pipeline.visit.owner)
 
     return Call(request, partial(ResponseEncoder, exchange), resolve)
 
 
-async def count_input_tokens(http: Request, pipeline: "Pipeline") -> Json:
+async def count_input_tokens(http: Request, pipeline: Pipeline) -> Json:
     request, exchange = _parse(await pipeline.read_json(http))
     await exchange.recall(pipeline.store, pipeline.visit.owner)
     validate_conversation(exchange.conversation, "input")

@@ -4,8 +4,6 @@ import time
 
 from orjson import dumps
 
-from tokenbus_frontend.answer import Answer
-from tokenbus_frontend.dialects.base import Encoder, Json, Progress
 from tokenbus_frontend.dialects.common.openai_errors import error_body
 from tokenbus_frontend.dialects.responses.envelope import envelope, render_usage
 from tokenbus_frontend.dialects.responses.exchange import Exchange
@@ -17,8 +15,10 @@ from tokenbus_frontend.dialects.responses.output import (
     OutputItem,
     ReasoningItem,
 )
-from tokenbus_frontend.errors import ApiError
-from tokenbus_frontend.events import (
+from tokenbus_frontend.generation.answer import Answer
+from tokenbus_frontend.pipeline.dialect import Encoder, Json, Progress
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.events import (
     CallArguments,
     CallBroken,
     CallEnd,

@@ -4,10 +4,10 @@ import time
 
 import msgspec
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.responses.exchange import Exchange
-from tokenbus_frontend.events import Usage
+from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import GenerationRequest
+from tokenbus_frontend.request.events import Usage
 
 
 def envelope(exchange: Exchange, request: GenerationRequest) -> Json:

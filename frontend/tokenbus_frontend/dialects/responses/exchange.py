@@ -3,14 +3,14 @@
 import asyncio
 import logging
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.responses.fields import ResponseFields
 from tokenbus_frontend.dialects.responses.item_ids import response_of
 from tokenbus_frontend.dialects.responses.items import output_text
 from tokenbus_frontend.dialects.responses.messages import to_messages
 from tokenbus_frontend.dialects.responses.tools import Tools
-from tokenbus_frontend.errors import ApiError
+from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Conversation
+from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.store.responses import History, ResponseStore
 
 logger = logging.getLogger(__name__)

@@ -4,7 +4,6 @@ from typing import Literal
 
 import msgspec
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.body import Unsupported
 from tokenbus_frontend.dialects.common.openai_formats import (
@@ -16,8 +15,9 @@ from tokenbus_frontend.dialects.common.openai_formats import (
 )
 from tokenbus_frontend.dialects.common.openai_sampling import UNSUPPORTED_SAMPLING, SamplingFields
 from tokenbus_frontend.dialects.responses.tools import Choice, ToolFields
-from tokenbus_frontend.errors import invalid
+from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Conversation, GenerationRequest
+from tokenbus_frontend.request.errors import invalid
 
 UNSUPPORTED: Unsupported = {
     **UNSUPPORTED_SAMPLING,

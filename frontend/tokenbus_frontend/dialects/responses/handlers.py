@@ -1,16 +1,14 @@
 """The routes that read or delete a stored response, and those that are refused."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import msgspec
 from starlette.requests import Request
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common.body import parse_query
-from tokenbus_frontend.errors import ApiError, invalid, unsupported
-
-if TYPE_CHECKING:
-    from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.pipeline.dialect import Json
+from tokenbus_frontend.request.errors import ApiError, invalid, unsupported
 
 
 class PageQuery(msgspec.Struct):
@@ -20,7 +18,7 @@ class PageQuery(msgspec.Struct):
     before: str = ""
 
 
-async def retrieve(request: Request, pipeline: "Pipeline") -> Json:
+async def retrieve(request: Request, pipeline: Pipeline) -> Json:
     reason = "is not supported: a stream cannot be resumed. Retrieve the finished response instead"
     if request.query_params.get("stream", "false").lower() not in ("false", "0"):
         raise unsupported("stream", reason)
@@ -29,13 +27,13 @@ async def retrieve(request: Request, pipeline: "Pipeline") -> Json:
     return await pipeline.store.response(pipeline.visit.owner, request.path_params["id"])
 
 
-async def delete(request: Request, pipeline: "Pipeline") -> Json:
+async def delete(request: Request, pipeline: Pipeline) -> Json:
     id = request.path_params["id"]
     await pipeline.store.delete(pipeline.visit.owner, id)
     return {"id": id, "object": "response.deleted", "deleted": True}
 
 
-async def list_input_items(request: Request, pipeline: "Pipeline") -> Json:
+async def list_input_items(request: Request, pipeline: Pipeline) -> Json:
     """Every item that the model was given, those of earlier turns included."""
     query = parse_query(request, PageQuery)
     history = await pipeline.store.history(pipeline.visit.owner, request.path_params["id"])
@@ -51,12 +49,12 @@ async def list_input_items(request: Request, pipeline: "Pipeline") -> Json:
     return {"object": "list", "data": page, "first_id": first_id, "last_id": last_id, "has_more": has_more}
 
 
-async def cancel(request: Request, pipeline: "Pipeline") -> Json:
+async def cancel(request: Request, pipeline: Pipeline) -> Json:
     message = "Only background responses can be cancelled, and they are not supported. Hang up instead"
     raise ApiError(400, message, code="unsupported_operation")
 
 
-async def compact(request: Request, pipeline: "Pipeline") -> Json:
+async def compact(request: Request, pipeline: Pipeline) -> Json:
     raise ApiError(400, "Compacting a conversation is not supported", code="unsupported_operation")
 
 

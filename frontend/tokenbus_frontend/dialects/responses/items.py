@@ -4,11 +4,11 @@ from typing import Literal
 
 import msgspec
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common.body import parse_fields
 from tokenbus_frontend.dialects.common.openai_messages import ImageUrl
 from tokenbus_frontend.dialects.responses.item_ids import item_id
-from tokenbus_frontend.errors import invalid, unsupported
+from tokenbus_frontend.pipeline.dialect import Json
+from tokenbus_frontend.request.errors import invalid, unsupported
 
 _TEXT_PARTS = ("input_text", "output_text", "text", "reasoning_text", "summary_text", "refusal")
 

@@ -1,8 +1,8 @@
 """From items to a conversation's messages. One assistant message is a run of several items."""
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.responses.tools import CUSTOM_ARGUMENT, flat_name
 from tokenbus_frontend.media.sources import image_at
+from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Message, ToolCall
 from tokenbus_protocol.job import Media
 

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common.ids import call_id
 from tokenbus_frontend.dialects.common.token_text import token_text
 from tokenbus_frontend.dialects.responses.item_ids import item_id
 from tokenbus_frontend.dialects.responses.items import output_text
 from tokenbus_frontend.dialects.responses.tools import Target, custom_input
-from tokenbus_frontend.events import Alternative, TokenLogprob
+from tokenbus_frontend.pipeline.dialect import Json
+from tokenbus_frontend.request.events import Alternative, TokenLogprob
 
 # An event's type, less "response.", and its members.
 Notice = tuple[str, Json]

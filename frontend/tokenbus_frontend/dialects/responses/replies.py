@@ -4,10 +4,10 @@ from typing import Literal, TypedDict
 
 import msgspec
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common.openai_replies import ChosenToken, CompletionDetails
 from tokenbus_frontend.dialects.responses.fields import TextFields
 from tokenbus_frontend.dialects.responses.tools import Choice, ToolFields
+from tokenbus_frontend.pipeline.dialect import Json
 
 
 class OutputText(msgspec.Struct, tag="output_text"):

@@ -1,6 +1,5 @@
 """The routes that vLLM's server adds to OpenAI's."""
 
-from tokenbus_frontend.dialects.base import About, GeneratingRoute, PlainRoute, Route
 from tokenbus_frontend.dialects.common.examples import CHAT, MODEL
 from tokenbus_frontend.dialects.common.openai_errors import error_body
 from tokenbus_frontend.dialects.vllm.generate import parse_generate
@@ -14,6 +13,7 @@ from tokenbus_frontend.dialects.vllm.tokenizer import (
     tokenize,
     tokenizer_info,
 )
+from tokenbus_frontend.pipeline.dialect import About, GeneratingRoute, PlainRoute, Route
 
 _GENERATE = About(
     "Continue token ids",

@@ -1,21 +1,18 @@
 """Parses a token-in, token-out request."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
-from tokenbus_frontend.dialects.base import Call, Json
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.ids import new_id
 from tokenbus_frontend.dialects.common.openai_formats import parse_grammar
 from tokenbus_frontend.dialects.common.openai_sampling import UNSUPPORTED_SAMPLING
 from tokenbus_frontend.dialects.vllm.generate_encoder import ID_PREFIX, GenerateEncoder
 from tokenbus_frontend.dialects.vllm.generate_fields import GenerateFields, SamplingParams
-from tokenbus_frontend.errors import ApiError, invalid, unsupported
+from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.pipeline.dialect import Call, Json
 from tokenbus_frontend.request import GenerationRequest
+from tokenbus_frontend.request.errors import ApiError, invalid, unsupported
 from tokenbus_protocol.job import Grammar
-
-if TYPE_CHECKING:
-    from tokenbus_frontend.pipeline import Pipeline
 
 UNSUPPORTED: Unsupported = {
     "content_parts": (),
@@ -75,6 +72,6 @@ def _checked_grammar(body: Json, params: SamplingParams) -> Grammar | None:
         raise error.spelled({str(error.field): f"sampling_params.{error.field}"}) from None
 
 
-async def _default_to_only_model(request: GenerationRequest, pipeline: "Pipeline") -> None:
+async def _default_to_only_model(request: GenerationRequest, pipeline: Pipeline) -> None:
     if not request.model:
         request.model = pipeline.model_name(None)

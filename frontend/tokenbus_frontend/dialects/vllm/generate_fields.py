@@ -8,7 +8,7 @@ from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.openai_formats import StructuredOutputs
 from tokenbus_frontend.dialects.common.openai_sampling import SamplingFields
 from tokenbus_frontend.dialects.common.openai_usage import StreamOptions
-from tokenbus_frontend.validation import MAX_LOGPROBS
+from tokenbus_frontend.request.validation import MAX_LOGPROBS
 
 Alternatives = Annotated[int, msgspec.Meta(ge=0, le=MAX_LOGPROBS)]
 

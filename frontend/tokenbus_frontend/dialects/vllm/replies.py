@@ -2,8 +2,8 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common.openai_replies import FinishReason, Usage
+from tokenbus_frontend.pipeline.dialect import Json
 
 
 class TokenChoice(TypedDict):

@@ -1,12 +1,10 @@
 """The model's tokenizer, for clients such as lm-eval that have no copy of it."""
 
 import asyncio
-from typing import TYPE_CHECKING
 
 import msgspec
 from starlette.requests import Request
 
-from tokenbus_frontend.dialects.base import Json
 from tokenbus_frontend.dialects.common.body import parse_fields, parse_query, refuse_unsupported
 from tokenbus_frontend.dialects.common.openai_messages import (
     UNSUPPORTED_CONVERSATION,
@@ -15,12 +13,11 @@ from tokenbus_frontend.dialects.common.openai_messages import (
     parse_messages,
 )
 from tokenbus_frontend.dialects.common.token_text import token_text
-from tokenbus_frontend.errors import invalid
+from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Conversation
-from tokenbus_frontend.validation import validate_conversation
-
-if TYPE_CHECKING:
-    from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.request.errors import invalid
+from tokenbus_frontend.request.validation import validate_conversation
 
 MAX_DETOKENIZED_TOKENS = 2**21
 
@@ -45,7 +42,7 @@ class DetokenizeFields(msgspec.Struct, kw_only=True):
     tokens: list[int]
 
 
-async def tokenize(request: Request, pipeline: "Pipeline") -> Json:
+async def tokenize(request: Request, pipeline: Pipeline) -> Json:
     body = await pipeline.read_json(request)
     fields = parse_fields(body, TokenizeFields)
     source = _source(body, fields.prompt)
@@ -57,7 +54,7 @@ async def tokenize(request: Request, pipeline: "Pipeline") -> Json:
     return {"count": len(ids), "max_model_len": model.card.max_model_len, "tokens": ids, "token_strs": texts}
 
 
-async def detokenize(request: Request, pipeline: "Pipeline") -> Json:
+async def detokenize(request: Request, pipeline: Pipeline) -> Json:
     fields = parse_fields(await pipeline.read_json(request), DetokenizeFields)
     ids = fields.tokens
     if len(ids) > MAX_DETOKENIZED_TOKENS:
@@ -68,7 +65,7 @@ async def detokenize(request: Request, pipeline: "Pipeline") -> Json:
     return {"prompt": await asyncio.to_thread(model.outputs.vocabulary.decode, ids)}
 
 
-async def tokenizer_info(request: Request, pipeline: "Pipeline") -> Json:
+async def tokenizer_info(request: Request, pipeline: Pipeline) -> Json:
     card = (await pipeline.model(parse_query(request, InfoQuery).model or None)).card
     return {
         **card.special_tokens,

@@ -11,8 +11,8 @@ from tokenizers import Tokenizer
 from xxhash import xxh3_64_intdigest
 
 from tokenbus_protocol.card import ModelCard
+from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.job import Job, Media
-from tokenbus_protocol.options import StartupError
 from tokenbus_worker.card import LoadedModel
 from tokenbus_worker.engines.base import Cancel, Sink
 from tokenbus_worker.engines.expanded import check_image_count, expanded_job

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 from tokenbus_worker.card import LoadedModel
 from tokenbus_worker.engines.sim.arguments import SimArguments
 from tokenbus_worker.engines.sim.embedding import vector_sizes

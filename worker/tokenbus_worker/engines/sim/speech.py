@@ -11,9 +11,9 @@ from tokenbus_protocol.job import Job
 from tokenbus_worker.engines.base import Cancel, Sink
 from tokenbus_worker.engines.reporting import reporting
 from tokenbus_worker.engines.sim.author import Author
+from tokenbus_worker.engines.speech.decoding import Samples
+from tokenbus_worker.engines.speech.transcription import Transcription
 from tokenbus_worker.settings import WorkerSettings
-from tokenbus_worker.speech.decoding import Samples
-from tokenbus_worker.speech.transcription import Transcription
 
 _AUDIO_TOKENS_PER_SECOND = 100
 _WORDS_PER_SECOND = 2

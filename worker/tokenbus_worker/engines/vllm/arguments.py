@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 from tokenbus_worker.settings import WorkerSettings
 
 _LARGEST_CPU_CACHE_BYTES = 4 * 2**30

@@ -5,8 +5,8 @@ import logging
 from typing import Any
 
 from tokenbus_protocol.card import ModelCard
+from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.job import Job
-from tokenbus_protocol.options import StartupError
 from tokenbus_worker.card import build_card, operator_templates
 from tokenbus_worker.engines.base import Cancel, Sink
 from tokenbus_worker.engines.vllm.arguments import engine_arguments

@@ -11,10 +11,10 @@ from vllm.sampling_params import RequestOutputKind, SamplingParams
 from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.job import Job
 from tokenbus_worker.engines.checks import Refusal
+from tokenbus_worker.engines.speech.decoding import Samples
 from tokenbus_worker.engines.vllm.releases import cleaned_transcript
 from tokenbus_worker.engines.vllm.sampling import sampling_fields
 from tokenbus_worker.engines.vllm.speech_model import SpeechModel
-from tokenbus_worker.speech.decoding import Samples
 
 # Twice what fast speech takes in the costliest script. It ends a loop long before a large context would.
 _MOST_TOKENS_PER_SECOND = 80

@@ -12,7 +12,7 @@ from vllm.model_executor.model_loader import get_model_cls
 from vllm.renderers.inputs.preprocess import parse_model_prompt
 
 from tokenbus_worker.engines.checks import Refusal
-from tokenbus_worker.speech.decoding import Samples
+from tokenbus_worker.engines.speech.decoding import Samples
 
 # Also for models that take minutes at once: that may not fit the context, and would stream nothing meanwhile.
 _LONGEST_WINDOW_SECONDS = 30.0

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tokenbus_protocol.card import ModelCard
+from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.job import Grammar, Job, PromptReport, Scores
-from tokenbus_protocol.options import StartupError
 from tokenbus_worker.engines.vllm.generation import generate
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tokenbus_protocol.options import StartupError
+from tokenbus_protocol.errors import StartupError
 from tokenbus_worker.engines.vllm.tasks.base import Task
 from tokenbus_worker.engines.vllm.tasks.embedding import Embedding
 from tokenbus_worker.engines.vllm.tasks.speech import SpeechToText, serves_speech

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from tokenbus_protocol.card import ModelCard, VectorSizes
+from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.job import Job
-from tokenbus_protocol.options import StartupError
 from tokenbus_worker.card import LoadedModel
 from tokenbus_worker.engines.base import Sink
 from tokenbus_worker.engines.checks import Refusal

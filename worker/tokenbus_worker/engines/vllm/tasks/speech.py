@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from tokenbus_protocol.card import ModelCard
+from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.job import Job
-from tokenbus_protocol.options import StartupError
 from tokenbus_worker.card import LoadedModel
 from tokenbus_worker.engines.base import Sink
 from tokenbus_worker.engines.checks import Refusal
@@ -92,8 +92,8 @@ class SpeechToText(Task):
         with reporting(sink, lambda: llm.errored):
             if self._model is None or job.task not in self._model.abilities:
                 raise Refusal(f"This worker cannot {job.task}", "model")
+            from tokenbus_worker.engines.speech.transcription import Transcription
             from tokenbus_worker.engines.vllm.recognizer import VllmRecognizer
-            from tokenbus_worker.speech.transcription import Transcription
 
             recognizer = VllmRecognizer(llm, self._model, card, job, on_queued)
             eos = card.eos_token_ids[0]

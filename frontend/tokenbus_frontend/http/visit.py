@@ -1,0 +1,59 @@
+"""One HTTP request from arrival to its last byte: who sent it, and how it ended."""
+
+import time
+
+from starlette.types import Scope
+
+from tokenbus_frontend.generation import Generation
+from tokenbus_frontend.request import GenerationRequest
+from tokenbus_frontend.request.errors import ApiError
+
+Headers = list[tuple[bytes, bytes]]
+
+
+class Visit:
+    __slots__ = (
+        "arrived",
+        "error",
+        "generation",
+        "has_hung_up",
+        "id",
+        "is_generating",
+        "model_name",
+        "models",
+        "owner",
+        "reply_headers",
+        "request",
+        "route",
+        "scope",
+        "status",
+    )
+
+    def __init__(self, route: str, scope: Scope) -> None:
+        # The route's first path as the table spells it, so there are only so many.
+        self.route = route
+        self.scope = scope
+        self.arrived = time.monotonic()
+        self.id = ""
+        # Whether its route generates, however far this request gets.
+        self.is_generating = False
+        # The name of its API key. Empty without keys.
+        self.owner = ""
+        # The names that its key may use. None is all.
+        self.models: frozenset[str] | None = None
+        # The name that it last looked a model up by. It may be no model's.
+        self.model_name = ""
+        self.reply_headers: Headers = []
+        self.request: GenerationRequest | None = None
+        self.generation: Generation | None = None
+        # 0 until the reply has begun.
+        self.status = 0
+        # Also one that came after the 200.
+        self.error: ApiError | None = None
+        self.has_hung_up = False
+
+    def header(self, name: bytes) -> bytes | None:
+        for given, value in self.scope["headers"]:
+            if given == name:
+                return bytes(value)
+        return None

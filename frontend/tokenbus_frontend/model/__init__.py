@@ -1,0 +1,58 @@
+"""A model card, made ready for use."""
+
+import time
+
+from tokenbus_frontend.model.task import Task
+from tokenbus_frontend.output.decoder import OutputDecoder
+from tokenbus_frontend.prompt.builder import PromptBuilder
+from tokenbus_frontend.prompt.prompt import Prompt
+from tokenbus_frontend.request import Conversation, GenerationRequest, PromptSource
+from tokenbus_frontend.request.abilities import require
+from tokenbus_frontend.request.errors import ApiError, prompt_too_long
+from tokenbus_protocol.card import ModelCard
+
+_ALWAYS_COUNTED_CHARACTERS = 2_000_000
+
+
+class Model:
+    """Slow to build, and then safe to share between requests and threads."""
+
+    def __init__(self, card: ModelCard, *, trust_special_tokens: bool = False) -> None:
+        self.card = card
+        self.created = int(time.time())
+        self.prompts = PromptBuilder(card, trust_special_tokens=trust_special_tokens)
+        self.outputs = OutputDecoder(card)
+        self.can_chat = "generate" in card.abilities and self.prompts.takes_conversations
+
+    def prepare(self, request: GenerationRequest) -> list[Prompt]:
+        task = request.task
+        try:
+            if isinstance(task, Task):
+                require(task.ability, self.card)
+                return task.prompts(request, self)
+            require("generate", self.card)
+            return self.text_prompts(request)
+        except ApiError as error:
+            raise error.spelled(request.spelling) from None
+
+    def text_prompts(self, request: GenerationRequest) -> list[Prompt]:
+        for source in request.prompts:
+            refuse_hopeless(source, self)
+        add_special_tokens, salt = request.add_special_tokens, request.cache_salt
+        return [
+            self.prompts.build(source, add_special_tokens=add_special_tokens, cache_salt=salt)
+            for source in request.prompts
+        ]
+
+
+def refuse_hopeless(source: PromptSource, model: Model) -> None:
+    """Counting megabytes of text exactly takes seconds, and is wasted if no spelling of it could fit."""
+    if isinstance(source, Conversation):
+        # Templates may leave out parts of earlier answers.
+        parts = [part for turn in source.messages if turn.role != "assistant" for part in turn.parts]
+        field, characters = "messages", sum([len(part) for part in parts if isinstance(part, str)])
+    else:
+        field, characters = "prompt", len(source) if isinstance(source, str) else 0
+    fewest_tokens = characters // model.outputs.vocabulary.longest_token
+    if characters > _ALWAYS_COUNTED_CHARACTERS and fewest_tokens >= model.card.max_model_len:
+        raise prompt_too_long(f"at least {fewest_tokens}", model.card, field)

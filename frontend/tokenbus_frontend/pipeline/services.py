@@ -1,0 +1,22 @@
+"""What all requests of one frontend process share."""
+
+from tokenbus_frontend.edge.gate import Gate
+from tokenbus_frontend.fleet.fleet import Fleet
+from tokenbus_frontend.media.loader import ImageLoader
+from tokenbus_frontend.observe.observer import Observer
+from tokenbus_frontend.observe.request_log import RequestLog
+from tokenbus_frontend.request.template import RequestTemplate
+from tokenbus_frontend.settings import FrontendSettings
+from tokenbus_frontend.store.responses import ResponseStore
+
+
+class Services:
+    def __init__(self, settings: FrontendSettings) -> None:
+        self.settings = settings
+        self.template = RequestTemplate.load(settings.request_template)
+        self.images = ImageLoader(settings)
+        self.fleet = Fleet(settings)
+        self.store = ResponseStore(settings, self.fleet.bus)
+        self.gate = Gate(settings, self.fleet)
+        self.observer = Observer(settings, self.fleet)
+        self.log = RequestLog(settings)

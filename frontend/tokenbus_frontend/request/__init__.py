@@ -1,0 +1,117 @@
+"""The one request type. Every dialect parses into it, and nothing after that knows the dialect."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+
+from tokenbus_protocol.job import Grammar, Media
+
+
+class ToolCall(msgspec.Struct):
+    id: str | None
+    name: str
+    # JSON text or the parsed object, whichever the dialect has.
+    arguments: str | dict[str, Any]
+
+
+class Message(msgspec.Struct):
+    """A turn as the client spelled it; `prompt.messages` normalises it."""
+
+    role: str
+    parts: list[str | Media] = []
+    reasoning: str | None = None
+    tool_calls: list[ToolCall] = []
+    tool_call_id: str | None = None
+    name: str | None = None
+
+
+class Tool(msgspec.Struct):
+    name: str
+    description: str | None = None
+    # A JSON schema for the arguments.
+    parameters: dict[str, Any] | None = None
+    strict: bool = False
+
+
+class Toolset(msgspec.Struct):
+    tools: list[Tool]
+    # "required" with `named` set is a call of that tool.
+    choice: Literal["auto", "none", "required"] = "auto"
+    named: str | None = None
+    parallel: bool = True
+
+
+class Conversation(msgspec.Struct):
+    messages: list[Message]
+    add_generation_prompt: bool = True
+    continue_final_message: bool = False
+    template_kwargs: dict[str, Any] = {}
+    # None if the request has no tools and demands no call.
+    toolset: Toolset | None = None
+    # The dialect's thinking switch and effort. The template gets them under the names that templates read.
+    thinking: bool | None = None
+    reasoning_effort: str | None = None
+
+
+# Text and token ids are raw prompts: they get no chat template, and their output is never split.
+PromptSource = Conversation | str | list[int]
+
+
+class Sampling(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True):
+    """What a request template may fill in. None means that the client left the field out."""
+
+    max_tokens: int | None = None
+    min_tokens: int | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    min_p: float | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    repetition_penalty: float | None = None
+    seed: int | None = None
+    logit_bias: dict[int, float] | None = None
+    stop: list[str] | None = None
+    stop_token_ids: list[int] | None = None
+    ignore_eos: bool | None = None
+    include_stop_str_in_output: bool | None = None
+    skip_special_tokens: bool | None = None
+
+
+class TaskOptions(msgspec.Struct, frozen=True, tag=True):
+    """The part of a request that only one task has. Each subclass is a `model.task.Task`."""
+
+
+class GenerationRequest(msgspec.Struct, kw_only=True):
+    """Choice `i * n + j` is sample `j` of prompt `i`."""
+
+    # The response's id, in the dialect's style.
+    id: str
+    model: str | None
+    prompts: list[PromptSource]
+    sampling: Sampling
+    # None generates text.
+    task: TaskOptions | None = None
+    stream: bool = False
+    n: int = 1
+    # The API's own sampling defaults, which come last. With no `max_tokens`, the context is the limit.
+    api_defaults: Mapping[str, float] = {}
+    # Binds the answer, but neither the reasoning nor tool calls.
+    grammar: Grammar | None = None
+    # How many alternatives to report for each token; None reports no logprobs.
+    logprobs: int | None = None
+    # "answer": entries whose bytes join to the answer. "all": an untrimmed entry for every token id.
+    logprobs_cover: Literal["answer", "all"] = "answer"
+    # Repeat a raw prompt before the answer, scored if `logprobs` is set.
+    echo: bool = False
+    # Whether the tokenizer adds BOS and the like. None: to raw text, but not to a conversation.
+    add_special_tokens: bool | None = None
+    cache_salt: str | None = None
+    # Logs call prompt i `ID-i` even if there is only one.
+    numbered_prompts: bool = False
+    # The dialect's names for fields, for errors: {"max_tokens": "options.num_predict"}.
+    spelling: Mapping[str, str] = {}
+
+    def spell(self, field: str) -> str:
+        return self.spelling.get(field, field)

@@ -1,0 +1,40 @@
+"""Moves work off the event loop once it would hold up other streams."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TypeVar
+
+from tokenbus_frontend.request import Conversation, GenerationRequest
+from tokenbus_frontend.request.events import Usage
+
+T = TypeVar("T")
+
+# Each is a few milliseconds of work, against a tenth of one for the hop to a thread.
+BYTES_TO_TOKENIZE = 32 * 1024
+BYTES_TO_PARSE = 128 * 1024
+CHOICES_TO_SET_UP = 256
+_TOKENS_TO_RENDER = 32 * 1024
+_LOGPROBS_TO_RENDER = 4096
+
+
+async def run_aside_if(is_large: bool, work: Callable[[], T]) -> T:
+    return await asyncio.to_thread(work) if is_large else work()
+
+
+def is_much_to_render(request: GenerationRequest, usage: Usage) -> bool:
+    """Of an unstreamed reply."""
+    tokens = usage.completion_tokens + (usage.prompt_tokens * request.n if request.echo else 0)
+    if request.logprobs is None:
+        return tokens > _TOKENS_TO_RENDER
+    return tokens * (1 + request.logprobs) > _LOGPROBS_TO_RENDER
+
+
+def conversation_length(request: GenerationRequest) -> int:
+    """In characters, roughly. A body that names an earlier response does not show it."""
+    length = 0
+    for source in request.prompts:
+        for message in source.messages if isinstance(source, Conversation) else ():
+            length += len(message.reasoning or "")
+            for part in (*message.parts, *[call.arguments for call in message.tool_calls]):
+                length += len(part) if isinstance(part, str) else 0
+    return length

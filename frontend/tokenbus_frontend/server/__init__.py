@@ -1,0 +1,93 @@
+"""A frontend's life: listen, find the workers, serve, then drain."""
+
+import asyncio
+import functools
+import gc
+import logging
+import socket
+
+from tokenbus_frontend.console.admin import fleet_routes
+from tokenbus_frontend.http.protocol import HttpProtocol
+from tokenbus_frontend.pipeline.services import Services
+from tokenbus_frontend.server.app import make_app
+from tokenbus_frontend.server.processes import run_processes
+from tokenbus_frontend.settings import FrontendSettings
+from tokenbus_protocol.process import Stop, first_of, run_process
+from tokenbus_protocol.process.web import WebServer, admin_server, drop_stalled_clients, listen, probe_routes
+
+logger = logging.getLogger(__name__)
+
+# Longer than load balancers keep an idle connection, so that they never reuse one that is being closed.
+_IDLE_CONNECTION_SECONDS = 620
+_OBJECTS_PER_COLLECTION = 5000
+
+
+def run_frontend(settings: FrontendSettings) -> int:
+    """Serve until told to stop, and return the exit status."""
+    if settings.processes > 1:
+        return run_processes(settings, _serve)
+    return run_process(settings, lambda stop: _serve(settings, stop, listen(settings.host, settings.port)))
+
+
+async def _serve(
+    settings: FrontendSettings, stop: Stop, listener: socket.socket, admin: socket.socket | None = None
+) -> int:
+    return await Frontend(settings, stop).run(listener, admin)
+
+
+def _spare_the_collector() -> None:
+    """Requests free their own memory, so a collection finds little, yet walks every token of open prompts."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+
+
+class Frontend:
+    def __init__(self, settings: FrontendSettings, stop: Stop) -> None:
+        self._settings = settings
+        self._stop = stop
+        self._services = Services(settings)
+        self._fleet = self._services.fleet
+        app = make_app(self._services, self._is_ready)
+        self._server = WebServer(
+            app,
+            http=functools.partial(HttpProtocol, settings.body_timeout_seconds),
+            timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
+            timeout_lame_duck=min(settings.lame_duck_seconds, settings.drain_seconds),
+        )
+
+    async def run(self, listener: socket.socket, admin: socket.socket | None) -> int:
+        settings = self._settings
+        _spare_the_collector()
+        drop_stalled_clients(listener, settings.client_timeout_seconds)
+        # Its own task, since the bus is needed until the last request has ended.
+        fleet = asyncio.create_task(self._run_services())
+        admin_routes = [*probe_routes(self._is_ready), *self._services.observer.admin_routes()]
+        admin_routes += fleet_routes(self._fleet)
+        try:
+            async with (
+                admin_server(settings, admin_routes, admin),
+                self._server.running(listener) as serving,
+            ):
+                logger.info("Frontend %s is listening on %s:%d", self._fleet.id, *listener.getsockname()[:2])
+                await first_of(asyncio.shield(fleet), asyncio.shield(serving), self._drain_when_asked())
+                self._fleet.close()
+        finally:
+            fleet.cancel()
+            self._services.observer.close()
+            await self._fleet.bus.close()
+        return 0
+
+    async def _run_services(self) -> None:
+        await asyncio.gather(self._fleet.run(), self._services.gate.run())
+
+    def _is_ready(self) -> bool:
+        return self._fleet.is_discovered and not self._stop.drain.is_set()
+
+    async def _drain_when_asked(self) -> None:
+        """Returns at the deadline. The server ends by itself if its requests end sooner."""
+        await self._stop.drain.wait()
+        seconds = self._settings.drain_seconds
+        logger.info("Draining %d requests for up to %g s", len(self._server.server_state.tasks), seconds)
+        self._server.should_exit = True
+        await first_of(self._stop.hurry.wait(), timeout=seconds)

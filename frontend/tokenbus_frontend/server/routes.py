@@ -1,0 +1,17 @@
+"""The route table. A new API is a folder under `dialects/` and a line here."""
+
+from tokenbus_frontend import openapi
+from tokenbus_frontend.console import chat as console
+from tokenbus_frontend.dialects import anthropic, cohere, ollama, openai, responses, vllm
+from tokenbus_frontend.pipeline.dialect import Route
+
+ROUTES: list[Route] = [
+    *openai.ROUTES,
+    *responses.ROUTES,
+    *anthropic.ROUTES,
+    *ollama.ROUTES,
+    *cohere.ROUTES,
+    *vllm.ROUTES,
+    *openapi.ROUTES,
+    *console.ROUTES,
+]

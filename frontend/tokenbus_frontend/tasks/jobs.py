@@ -1,0 +1,102 @@
+"""From a request and its prompts to the jobs that engines run: defaults, and the model's own limits."""
+
+from typing import Any
+
+import msgspec
+
+from tokenbus_frontend.grammar.turn import turn_grammar
+from tokenbus_frontend.output.regions import ResponseFormat
+from tokenbus_frontend.prompt.prompt import Prompt
+from tokenbus_frontend.request import Conversation, GenerationRequest, PromptSource
+from tokenbus_frontend.request.errors import invalid, prompt_too_long
+from tokenbus_protocol.card import ModelCard
+from tokenbus_protocol.job import Grammar, Job
+
+_ENGINE_FIELDS = (
+    "min_tokens",
+    "temperature",
+    "top_p",
+    "top_k",
+    "min_p",
+    "presence_penalty",
+    "frequency_penalty",
+    "repetition_penalty",
+    "logit_bias",
+    "stop_token_ids",
+    "ignore_eos",
+)
+_RANDOM_SEED = -1
+
+
+def make_jobs(
+    request: GenerationRequest, prompts: list[Prompt], card: ModelCard, response_format: ResponseFormat
+) -> list[Job]:
+    """One job for each choice."""
+    _check_against_model(request, card)
+    defaults = {**request.api_defaults, **card.generation_defaults}
+    fields: dict[str, Any] = {}
+    for name in _ENGINE_FIELDS:
+        value = getattr(request.sampling, name)
+        if value is not None or (value := defaults.get(name)) is not None:
+            fields[name] = value
+    jobs = []
+    for source, prompt in zip(request.prompts, prompts, strict=True):
+        job = Job(
+            prompt=prompt.segments or [prompt.token_ids],
+            max_tokens=_max_tokens(request, prompt, card, defaults.get("max_tokens")),
+            seed=_seed(request, 0),
+            grammar=_grammar(request, source, prompt, response_format),
+            logprobs=request.logprobs,
+            prompt_logprobs=request.logprobs if request.echo else None,
+            cache_salt=request.cache_salt,
+            **fields,
+        )
+        if job.min_tokens > job.max_tokens:
+            problem = f"is {job.min_tokens}, but at most {job.max_tokens} tokens can be generated"
+            raise invalid(request.spell("min_tokens"), problem)
+        jobs.append(job)
+        jobs += [msgspec.structs.replace(job, seed=_seed(request, sample)) for sample in range(1, request.n)]
+    return jobs
+
+
+def _grammar(
+    request: GenerationRequest, source: PromptSource, prompt: Prompt, response_format: ResponseFormat
+) -> Grammar | None:
+    if not isinstance(source, Conversation):
+        return request.grammar
+    grammar = turn_grammar(response_format, source, prompt.text or "", request.grammar)
+    # Engines refuse these beside a grammar, and `strict` alone is not worth a refusal.
+    is_advisory = request.grammar is None and source.toolset is not None and source.toolset.choice == "auto"
+    return None if is_advisory and (request.sampling.min_tokens or request.sampling.ignore_eos) else grammar
+
+
+def _max_tokens(request: GenerationRequest, prompt: Prompt, card: ModelCard, default: float | None) -> int:
+    field = request.spell("messages" if prompt.is_chat else "prompt")
+    if not prompt.token_ids:
+        raise invalid(field, "must not be empty")
+    room = card.max_model_len - len(prompt.token_ids)
+    if room < 1:
+        raise prompt_too_long(str(len(prompt.token_ids)), card, field)
+    wanted = request.sampling.max_tokens
+    if wanted is None:
+        wanted = int(default or room)
+    return min(wanted, room)
+
+
+def _seed(request: GenerationRequest, sample: int) -> int | None:
+    seed = request.sampling.seed
+    return None if seed is None or seed == _RANDOM_SEED else (seed + sample) % 2**63
+
+
+def _check_against_model(request: GenerationRequest, card: ModelCard) -> None:
+    if request.logprobs is not None and request.logprobs > card.max_logprobs:
+        raise invalid(request.spell("logprobs"), f"must be at most {card.max_logprobs} for this model")
+    sampling = request.sampling
+    for field, token_ids in (
+        ("logit_bias", sampling.logit_bias),
+        ("stop_token_ids", sampling.stop_token_ids),
+    ):
+        for token in token_ids or ():
+            if not 0 <= token < card.vocab_size:
+                problem = f"has the token id {token}, outside the vocabulary of {card.vocab_size}"
+                raise invalid(request.spell(field), problem)

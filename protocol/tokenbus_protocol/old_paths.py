@@ -1,0 +1,28 @@
+"""Imports a module by the path that it had in an earlier release. Each package lists its own in `aliases`."""
+
+import sys
+from collections.abc import Mapping
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+
+def keep_importable(moved: Mapping[str, str]) -> None:
+    # First, or a module of a moved folder would be found there and loaded a second time.
+    sys.meta_path.insert(0, _Forwarder(moved))
+
+
+class _Forwarder:
+    def __init__(self, moved: Mapping[str, str]) -> None:
+        self._moved = moved
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        loader: Any = self
+        return ModuleSpec(name, loader) if name in self._moved else None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = import_module(self._moved[module.__name__])
