@@ -1,23 +1,12 @@
 """The wheel, installed as a user would, away from the checkout."""
 
-import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import httpx
 import pytest
 
+from tests.support.releases import ROOT, uv
 from tests.support.up import start_up, wait_for_url
-
-ROOT = Path(__file__).parents[2]
-UV = shutil.which("uv", path=Path(sys.executable).parent) or ROOT / "scripts/uv"
-
-
-def uv(*arguments):
-    result = subprocess.run([UV, *map(str, arguments)], capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
 
 
 @pytest.fixture(scope="module")
