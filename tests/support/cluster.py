@@ -7,16 +7,14 @@ with Cluster(tmp_path) as cluster:
     httpx.post(f"{frontend.url}/v1/completions", json={"model": "smol", "prompt": "Hello"})
 """
 
-import contextlib
 import socket
 import sys
 import tempfile
 from pathlib import Path
 from typing import get_args
 
-from tests.support.containers import docker_runs, nats_container
 from tests.support.hub import SMOL, download_model
-from tests.support.processes import DEADLINE_SECONDS, Process, free_port, try_get, wait_until
+from tests.support.processes import DEADLINE_SECONDS, Process, free_port, try_get
 from tokenbus.up.nats_binary import find_nats_server
 from tokenbus.up.reaper import Reaper
 from tokenbus_worker.settings import Ability
@@ -27,10 +25,7 @@ ALL_ABILITIES = get_args(Ability)
 
 
 class Cluster:
-    """Entering starts NATS, unless `nats=False`. Leaving kills every process and its children.
-
-    Where Docker runs, NATS is a container. To stop, freeze or measure it, ask for `local_nats`.
-    """
+    """Entering starts NATS, unless `nats=False`. Leaving kills every process and its children."""
 
     def __init__(self, folder=None, *, nats=True, local_nats=False, jetstream=False, max_payload=None):
         self.folder = Path(folder or tempfile.mkdtemp(prefix="tokenbus-"))
@@ -44,15 +39,11 @@ class Cluster:
         self.workers = []
         self.processes = []
         self._starts_nats = nats
-        self._local_nats = local_nats
-        self._containers = contextlib.ExitStack()
 
     def __enter__(self):
         self._reaper = Reaper()
         try:
-            if self._starts_nats and not self._local_nats and docker_runs():
-                self._start_nats_container()
-            elif self._starts_nats:
+            if self._starts_nats:
                 self.start_nats()
         except BaseException:
             self.__exit__()
@@ -64,7 +55,6 @@ class Cluster:
             process.close()
             self._reaper.forget(process.pid)
         self._reaper.close()
-        self._containers.close()
 
     @property
     def frontend(self):
@@ -135,11 +125,6 @@ class Cluster:
         shared = ["--nats", self.nats_url, "--admin-port", admin_port]
         admin_url = f"http://127.0.0.1:{admin_port}"
         return self.spawn(role, *command, role, *shared, *arguments, admin_url=admin_url, **details)
-
-    def _start_nats_container(self):
-        configuration = self._nats_configuration("0.0.0.0:4222", "/data")
-        self._containers.enter_context(nats_container(self.nats_port, configuration))
-        wait_until(self._nats_greets, "the NATS container to accept clients")
 
     def _nats_configuration(self, address, store):
         lines = [f"listen: {address}", 'write_deadline: "2s"']
