@@ -96,13 +96,15 @@ def test_a_pickle_finds_every_class_by_its_old_path(listing):
                 assert pickle.loads(f"c{old}\n{name}\n.".encode()) is value
 
 
-def test_objects_that_the_release_pickled_load_as_todays(old_python):
+def test_objects_that_the_release_pickled_load_as_todays(versions):
     program = """import pickle, sys
 from tokenbus_frontend.request import Sampling
 from tokenbus_protocol.settings import BusSettings
 made = [Sampling(temperature=0.5, stop=["x"]), BusSettings(namespace="blue")]
 """
-    dumped = subprocess.check_output([*old_python, "-c", program + "pickle.dump(made, sys.stdout.buffer)"])
+    dumped = subprocess.check_output(
+        [*versions["old"].python, "-c", program + "pickle.dump(made, sys.stdout.buffer)"]
+    )
     today = {}
     exec(program, today)
     assert b"tokenbus_protocol.settings" in dumped

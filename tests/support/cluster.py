@@ -98,7 +98,9 @@ class Cluster:
         self.frontends.append(frontend)
         return frontend.wait_ready() if wait else frontend
 
-    def add_worker(self, *arguments, model=SMOL, engine="sim", name="smol", wait=True, env=None):
+    def add_worker(
+        self, *arguments, model=SMOL, engine="sim", name="smol", wait=True, env=None, command=TOKENBUS
+    ):
         """Serve `model` as `name`, unless that is None or the arguments hold --served-model-name."""
         if model == SMOL:
             download_model(model)
@@ -106,7 +108,7 @@ class Cluster:
         if name and "--served-model-name" not in arguments:
             own += ["--served-model-name", name]
         offline = {"HF_HUB_OFFLINE": "1"} if model == SMOL or Path(model).is_dir() else {}
-        worker = self._add("worker", TOKENBUS, [*own, *arguments], env={**offline, **(env or {})})
+        worker = self._add("worker", command, [*own, *arguments], env={**offline, **(env or {})})
         self.workers.append(worker)
         deadline = VLLM_DEADLINE_SECONDS if engine == "vllm" else DEADLINE_SECONDS
         return worker.wait_ready(deadline) if wait else worker

@@ -10,18 +10,20 @@ from tokenbus_protocol.process.settings import BusSettings
 from tokenbus_protocol.process.survey import survey
 
 
-def add_worker(cluster, *arguments, step_ms):
+def add_worker(cluster, *arguments, step_ms, **details):
     """Not waited for. It has no cache, so that usage does not depend on earlier requests."""
     pace = ["--sim-step-ms", step_ms, "--sim-cache-tokens", 0]
-    return cluster.add_worker(*tool_model.worker_arguments(cluster.folder), *pace, *arguments, wait=False)
+    return cluster.add_worker(
+        *tool_model.worker_arguments(cluster.folder), *pace, *arguments, wait=False, **details
+    )
 
 
-def add_frontend(cluster, *arguments):
+def add_frontend(cluster, *arguments, **details):
     """Not waited for."""
     template = cluster.folder / f"defaults-{len(cluster.processes)}.json"
     template.write_text(json.dumps({"max_completion_tokens": 1000, "temperature": 0}))
     options = ["--request-template", template, "--enable-log-requests", "--expect-model", "agent"]
-    return cluster.add_frontend(*options, *arguments, wait=False)
+    return cluster.add_frontend(*options, *arguments, wait=False, **details)
 
 
 def worker_id(worker):
@@ -31,6 +33,11 @@ def worker_id(worker):
 def wait_until_joined(frontend, worker):
     name = worker_id(worker)
     frontend.wait_ready().wait_until(lambda: _is_known(frontend, name), f"worker {name} to join")
+
+
+def wait_until_missed(frontend, worker):
+    name = worker_id(worker)
+    frontend.wait_until(lambda: not _is_known(frontend, name), f"worker {name} to be missed")
 
 
 def _is_known(frontend, name):
@@ -89,8 +96,7 @@ class Stage:
         workers = [add_worker(self.cluster, *arguments, step_ms=step_ms) for _ in range(count)]
         for worker in workers:
             wait_until_joined(self.frontend, worker)
-        spare = worker_id(self.spare)
-        self.frontend.wait_until(lambda: not _is_known(self.frontend, spare), "the spare to be missed")
+        wait_until_missed(self.frontend, self.spare)
         return workers
 
     def victim(self, *arguments, step_ms=100):
