@@ -17,19 +17,22 @@ from tokenizers import Tokenizer
 from bench.cost.chart import draw
 from bench.cost.environments import (
     ROOT,
+    Version,
     deployed_python,
     describe_python,
     install_dynamo,
+    install_earlier,
     install_tokenbus,
     version,
 )
 from bench.cost.prompts import Prompts
-from bench.cost.report import render, with_figures
-from bench.cost.rows import BASE_LOAD, ROWS, judge
+from bench.cost.report import render, render_against, with_figures
+from bench.cost.rows import BASE_LOAD, OURS, ROWS, judge
 from bench.cost.scenes import SCENES, Rounds, Session
 from bench.cost.stacks import Launcher
 from tests.support.cluster import Cluster
 from tests.support.hub import download_model
+from tests.support.releases import UnknownCommit
 
 _LOADS = [load for loads in SCENES for load in loads]
 
@@ -38,12 +41,21 @@ def main() -> int:
     options = _parse_arguments()
     python = options.python or deployed_python()
     ours, dynamo = install_tokenbus(python), None if options.without_dynamo else install_dynamo(python)
+    versions = [Version(OURS, ours)]
+    if options.against:
+        try:
+            versions.append(install_earlier(options.against, python, ours))
+        except UnknownCommit as error:
+            sys.exit(str(error))
     wanted = set(options.rows)
     if any(row.against == "base" and row.load in wanted for row in ROWS):
         wanted.add(BASE_LOAD)
     setting, started = _describe_setting(ours, dynamo, options.rounds), time.monotonic()
-    results = _run(wanted, options.rounds, ours, dynamo)
-    figures = render(results, setting)
+    results = _run(wanted, options.rounds, versions, dynamo)
+    if options.against:
+        figures = f"{render_against(results, options.against)}\n\n{setting}"
+    else:
+        figures = render(results, setting)
     print(f"\n{figures}\n\nIt took {time.monotonic() - started:.0f} s. All rounds are in {options.out}.")
     _write(options.out, results, setting)
     if options.write_docs:
@@ -57,22 +69,27 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.cost")
     add = parser.add_argument
     add("--rows", nargs="+", choices=_LOADS, default=_LOADS, metavar="ROW", help=f"of: {' '.join(_LOADS)}")
-    add("--rounds", type=int, default=5, help="default: %(default)s")
+    add("--rounds", type=int, help="default: 5, or 4 with --against")
     add("--python", type=Path, help="path of the frontends' interpreter; default: one like the image's")
     add("--without-dynamo", action="store_true", help="measure tokenbus alone")
+    add("--against", metavar="COMMIT", help="compare with an earlier commit, in place of Dynamo")
     add("--out", type=Path, default=ROOT / ".tools" / "bench", help="folder for figures.json and chart.svg")
     add("--write-docs", action="store_true", help="rewrite the figures and the chart in docs/")
     options = parser.parse_args()
+    options.without_dynamo |= bool(options.against)
+    if options.rounds is None:
+        # Of two versions, each then goes first equally often.
+        options.rounds = 4 if options.against else 5
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     if options.write_docs and (options.without_dynamo or set(options.rows) != set(_LOADS)):
-        parser.error("--write-docs needs a full run")
+        parser.error("--write-docs needs a full run against Dynamo")
     if sys.platform != "linux":
         parser.error("this benchmark needs Linux")
     return options
 
 
-def _run(wanted: set[str], rounds: int, ours: Path, dynamo: Path | None) -> Rounds:
+def _run(wanted: set[str], rounds: int, versions: list[Version], dynamo: Path | None) -> Rounds:
     folder = download_model()
     session = Session(Prompts(Tokenizer.from_file(str(folder / "tokenizer.json"))), wanted, rounds)
     # A collection in this process would be taken for a frontend's pause.
@@ -81,7 +98,7 @@ def _run(wanted: set[str], rounds: int, ours: Path, dynamo: Path | None) -> Roun
         if wanted.intersection(loads):
             with Cluster(nats=False) as cluster:
                 print(f"Starting. The logs are in {cluster.folder}, and are kept on failure.", flush=True)
-                uvloop.run(scene(session, Launcher(cluster, folder, ours, dynamo)))
+                uvloop.run(scene(session, Launcher(cluster, folder, versions, dynamo)))
             shutil.rmtree(cluster.folder)
             gc.collect()
     return session.results

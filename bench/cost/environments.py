@@ -4,10 +4,23 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
+
+from tests.support.releases import install_commit, uv
 
 ROOT = Path(__file__).parents[2]
 _REQUIREMENTS = Path(__file__).parent / "requirements"
+
+
+@dataclass(frozen=True)
+class Version:
+    """One tokenbus to measure: its frontend's interpreter, and the Python and files of its simulators."""
+
+    name: str
+    frontend_python: Path
+    workers_python: tuple[object, ...] = (sys.executable, "-P")
+    source: Path = ROOT
 
 
 def image_python_release() -> str:
@@ -36,6 +49,19 @@ def install_tokenbus(base: Path) -> Path:
     return _install("tokenbus", base, "--reinstall-package", "tokenbus", ROOT)
 
 
+def install_earlier(commit: str, base: Path, ours: Path) -> Version:
+    """With the same libraries as `ours`, so that only tokenbus differs."""
+    folder = ROOT / ".tools" / "bench-commit"
+    shutil.rmtree(folder, ignore_errors=True)
+    workers_python, source = install_commit(commit, folder), folder / "source"
+    pins = folder / "libraries.txt"
+    pins.write_text(uv("pip", "freeze", "--python", ours, "--exclude", "tokenbus"))
+    frontend_python = _install(
+        "earlier", base, "--reinstall-package", "tokenbus", "--constraints", pins, source
+    )
+    return Version(commit, frontend_python, workers_python, source)
+
+
 def install_dynamo(base: Path) -> Path:
     wanted: list[str | Path] = ["--requirements", _REQUIREMENTS / "dynamo.txt"]
     overrides: list[str | Path] = ["--overrides", _REQUIREMENTS / "dynamo-overrides.txt"]
@@ -56,15 +82,11 @@ def _install(name: str, base: Path, *arguments: str | Path) -> Path:
     folder = ROOT / ".tools" / f"bench-{name}"
     python = folder / "bin" / "python"
     if not python.exists() or python.resolve() != base.resolve():
-        _uv("venv", "--clear", "--python", base, folder)
-    _uv("pip", "install", "--python", python, *arguments)
+        uv("venv", "--clear", "--python", base, folder)
+    uv("pip", "install", "--python", python, *arguments)
     return python
 
 
 def _evaluate(python: Path, module: str, expression: str) -> str:
     program = f"import {module}; print({expression})"
     return subprocess.check_output([python, "-I", "-c", program], text=True).strip()
-
-
-def _uv(*arguments: str | Path) -> None:
-    subprocess.run([ROOT / "scripts" / "uv", "--quiet", *arguments], check=True)

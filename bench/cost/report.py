@@ -1,6 +1,8 @@
 """The figures as Markdown tables, which read well in a terminal too."""
 
-from bench.cost.rows import OURS, Outcome, judge
+import statistics
+
+from bench.cost.rows import OURS, ROWS, Outcome, judge, round_ratios
 from bench.cost.scenes import Rounds, median
 
 BEGIN, END = "<!-- figures: written by make bench -->", "<!-- end of figures -->"
@@ -36,6 +38,16 @@ def render(results: Rounds, setting: str) -> str:
         setting,
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def render_against(results: Rounds, commit: str) -> str:
+    lines = []
+    for row in (each for each in ROWS if each.load in results):
+        medians = [median(results[row.load][name], row.figure) for name in (OURS, commit)]
+        ratios = round_ratios(row, results, commit)
+        spread = [f"{statistics.median(ratios):.2f}", f"{min(ratios):.2f} to {max(ratios):.2f}"]
+        lines.append([row.label, *(f"{number(each)} {row.unit}" for each in medians), *spread])
+    return _table(["Frontend", "Today", commit, "Ratio", "Rounds"], lines)
 
 
 def with_figures(page: str, figures: str) -> str:

@@ -73,9 +73,15 @@ def judge(results: Rounds) -> list[Outcome]:
     ]
 
 
+def round_ratios(row: Row, results: Rounds, commit: str) -> list[float]:
+    """Today's figure over the commit's, round by round: neighbours in time meet the same noise."""
+    pairs = zip(results[row.load][OURS], results[row.load][commit], strict=True)
+    return [ours[row.figure] / earlier[row.figure] for ours, earlier in pairs]
+
+
 def _other(row: Row, results: Rounds) -> float | None:
     if row.against == "base":
         return median(results[BASE_LOAD][OURS], row.figure)
     # Dynamo gets the better of its request planes, row by row.
-    peers = [median(rounds, row.figure) for name, rounds in results[row.load].items() if name != OURS]
+    peers = [median(rounds, row.figure) for name, rounds in results[row.load].items() if "Dynamo" in name]
     return min(peers, default=None)

@@ -43,8 +43,7 @@ class Session:
                 if name not in self.wanted or (name == "output-x10" and turn):
                     continue
                 load = make_load()
-                for place in range(len(stacks)):
-                    stack = stacks[(place + turn) % len(stacks)]
+                for stack in _in_turn(stacks, turn):
                     self.note(name, stack, await measure_load(stack, load, per_token))
 
     def note(self, name: str, stack: Stack, figures: Figures) -> None:
@@ -53,12 +52,16 @@ class Session:
         print(f"  {name}, {stack.name}: {first} {value:.1f}", flush=True)
 
 
+def _in_turn(stacks: list[Stack], turn: int) -> list[Stack]:
+    return [stacks[(place + turn) % len(stacks)] for place in range(len(stacks))]
+
+
 async def _streaming(session: Session, launcher: Launcher) -> None:
     wanted, streams = session.wanted, session.streams
-    ours = [launcher.tokenbus(STEP_MS)]
+    ours = launcher.tokenbus(STEP_MS)
     both = ours + launcher.dynamos(STEP_MS)
-    many = [launcher.tokenbus(STEP_MS, workers=20)] if wanted & {"workers-x10", "fleet-x10"} else []
-    thinking = [launcher.tokenbus(STEP_MS, "--reasoning-parser", "qwen3")] if "reasoning" in wanted else []
+    many = launcher.tokenbus(STEP_MS, workers=20) if wanted & {"workers-x10", "fleet-x10"} else []
+    thinking = launcher.tokenbus(STEP_MS, "--reasoning-parser", "qwen3") if "reasoning" in wanted else []
     await session.warm_up(both + many + thinking, lambda: streams(64, 32))
     plan: dict[str, tuple[list[Stack], Callable[[], Load]]] = {
         "streams-64": (both, lambda: streams(64)),
@@ -76,7 +79,7 @@ async def _streaming(session: Session, launcher: Launcher) -> None:
 
 async def _requests(session: Session, launcher: Launcher) -> None:
     requests, conversation = session.requests, session.prompts.conversation
-    both = [launcher.tokenbus(0), *launcher.dynamos(0)]
+    both = launcher.tokenbus(0) + launcher.dynamos(0)
     await session.warm_up(both, lambda: requests(16, 20, _PROMPT_TOKENS) + requests(4, 5, 6000))
     plan: dict[str, tuple[list[Stack], Callable[[], Load]]] = {
         "short": (both, lambda: requests(16, 100, _PROMPT_TOKENS)),
@@ -89,13 +92,16 @@ async def _requests(session: Session, launcher: Launcher) -> None:
 
 async def _pause(session: Session, launcher: Launcher) -> None:
     """The long prompts go to workers in another process, so that a gap is not the simulator's."""
-    stack, ask = launcher.tokenbus(1), session.prompts.ask
-    launcher.add_workers(stack, 2, "long", "--sim-step-ms", 0, "--max-model-len", 131072)
-    stack.wait_ready("long")
-    await session.warm_up([stack], lambda: session.streams(4, 8))
-    for _ in range(session.rounds):
+    stacks, ask = launcher.tokenbus(1), session.prompts.ask
+    for stack in stacks:
+        launcher.add_workers(stack, 2, "long", "--sim-step-ms", 0, "--max-model-len", 131072)
+    for stack in stacks:
+        stack.wait_ready("long")
+    await session.warm_up(stacks, lambda: session.streams(4, 8))
+    for turn in range(session.rounds):
         long_asks = [ask(100_000, 1, model="long") for _ in range(5)]
-        session.note("pause", stack, await measure_pause(stack, ask(_PROMPT_TOKENS, 2000), long_asks))
+        for stack in _in_turn(stacks, turn):
+            session.note("pause", stack, await measure_pause(stack, ask(_PROMPT_TOKENS, 2000), long_asks))
 
 
 _STREAMING = ("streams-64", "streams-512", "logprobs", "reasoning", "stops")

@@ -1,11 +1,10 @@
 """A frontend with its own NATS and simulated workers: tokenbus's, or Dynamo's."""
 
 import hashlib
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench.cost.environments import ROOT
+from bench.cost.environments import Version
 from tests.support.cluster import Cluster, listed_models
 from tests.support.processes import Process, free_port, try_get
 from tokenbus.up.nats_binary import find_nats_server
@@ -32,6 +31,7 @@ class Stack:
     nats: Process
     frontend: Process
     port: int
+    version: Version | None = None
     # Each process of workers, and the line that must be in its log so many times.
     workers: list[tuple[Process, str, int]] = field(default_factory=list)
 
@@ -49,24 +49,31 @@ class Launcher:
 
     cluster: Cluster
     model_folder: Path
-    tokenbus_python: Path
+    versions: list[Version]
     dynamo_python: Path | None
 
-    def tokenbus(self, step_ms: float, *worker_options: object, workers: int = 2) -> Stack:
+    def tokenbus(self, step_ms: float, *worker_options: object, workers: int = 2) -> list[Stack]:
+        """One of each version."""
+        stacks = [self._frontend(version) for version in self.versions]
+        for stack in stacks:
+            self.add_workers(stack, workers, MODEL, "--sim-step-ms", step_ms, *worker_options)
+        return stacks
+
+    def _frontend(self, version: Version) -> Stack:
         nats, port = self._nats(), free_port()
-        command = [self.tokenbus_python, "-I", "-m", "tokenbus", "frontend", "--nats", nats.url]
+        command = [version.frontend_python, "-I", "-m", "tokenbus", "frontend", "--nats", nats.url]
         keys = self.cluster.folder / f"keys-{port}.toml"
         keys.write_text(_KEY_FILE)
         command += ["--port", port, "--admin-port", free_port(), "--api-keys", keys]
         frontend = self.cluster.spawn("tokenbus", *command, url=f"http://127.0.0.1:{port}")
-        stack = Stack("tokenbus", nats, frontend, port)
-        self.add_workers(stack, workers, MODEL, "--sim-step-ms", step_ms, *worker_options)
-        return stack
+        return Stack(version.name, nats, frontend, port, version)
 
     def add_workers(self, stack: Stack, count: int, name: str, *options: object) -> None:
-        command = [sys.executable, "-m", "bench.cost.workers", count, "--nats", stack.nats.url]
+        assert stack.version
+        command = [*stack.version.workers_python, stack.version.source / "bench/cost/workers.py"]
+        command += [count, "--nats", stack.nats.url]
         command += ["--engine", "sim", "--model", self.model_folder, "--served-model-name", name, *options]
-        process = self.cluster.spawn("simulator", *command, cwd=ROOT, env={"HF_HUB_OFFLINE": "1"})
+        process = self.cluster.spawn("simulator", *command, env={"HF_HUB_OFFLINE": "1"})
         stack.workers.append((process, " is serving ", count))
 
     def dynamos(self, step_ms: float) -> list[Stack]:

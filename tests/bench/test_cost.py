@@ -12,7 +12,7 @@ from bench.cost.client import Connection, Exchange, WrongReply
 from bench.cost.environments import ROOT
 from bench.cost.measure import cpu_seconds, longest_gap
 from bench.cost.prompts import Ask, Prompts
-from bench.cost.report import render, with_figures
+from bench.cost.report import render, render_against, with_figures
 from bench.cost.rows import judge
 from tests.support.hub import download_model
 
@@ -39,6 +39,21 @@ def test_rows_compare_medians_with_dynamos_cheaper_plane_and_show_losses():
         ("640 streams", 0.5, True),
     ]
     assert render(RESULTS, "").count("**missed**") == 2
+
+
+def test_against_a_commit_each_row_has_the_median_and_the_spread_of_its_rounds_ratios():
+    results = {"short": {"tokenbus": rounds(11, 60, 90), "abc1234": rounds(10, 50, 30)}}
+    header, _, row = (
+        [cell.strip() for cell in line.split("|")[2:-1]]
+        for line in render_against(results, "abc1234").splitlines()
+    )
+    assert dict(zip(header, row, strict=True)) == {
+        "Today": "60.0 µs",
+        "abc1234": "30.0 µs",
+        "Ratio": "1.20",
+        "Rounds": "1.10 to 3.00",
+    }
+    assert judge(results)[0].share is None
 
 
 def test_bars_are_as_long_as_their_figures():
