@@ -1,10 +1,8 @@
 """The OpenAPI description holds every route, and the structs that its parser really reads."""
 
 import contextlib
-import json
-import subprocess
-import sys
-from unittest.mock import AsyncMock
+from dataclasses import replace
+from unittest.mock import AsyncMock, Mock
 
 import jsonschema
 import msgspec
@@ -61,7 +59,7 @@ async def test_a_route_declares_just_the_structs_that_it_parses(route, monkeypat
     monkeypatch.setattr(msgspec, "convert", recording)
     pipeline, receive = ParsingOnly(about.example or {}), AsyncMock(side_effect=ReachedTheFleet)
     scope = {"type": "http", "method": route.method, "path": "/", "query_string": b"", "headers": []}
-    request = Request(scope | {"path_params": {"id": "x", "model": "x"}}, receive)
+    request = Request(scope | {"path_params": {"id": "x", "model": "x"}, "app": Mock(table=[])}, receive)
     with contextlib.suppress(ReachedTheFleet, ApiError):
         if isinstance(route, GeneratingRoute):
             route.parse(await pipeline.read_json(request))
@@ -91,8 +89,8 @@ def test_dialects_keep_their_own_schemas_under_readable_names():
     assert {"type": "number", "minimum": 0, "maximum": 2} in temperature["anyOf"]
 
 
-def test_a_frontend_loads_none_of_it_until_asked():
-    code = "import json, sys, tokenbus_frontend.server; print(json.dumps(list(sys.modules)))"
-    loaded = json.loads(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
-    own = [name for name in loaded if name.startswith("tokenbus_frontend.")]
-    assert [name for name in own if "openapi" in name or "replies" in name] == ["tokenbus_frontend.openapi"]
+def test_a_reply_may_be_given_by_its_name():
+    def by_name(route):
+        return replace(route, about=replace(route.about, reply=route.about.reply.__name__))
+
+    assert describe([by_name(route) if route.about.reply else route for route in ROUTES]) == DOCUMENT

@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from tokenbus_frontend.dialects.common.examples import MODEL, MODEL_WITH
 from tokenbus_frontend.dialects.common.openai_errors import error_body
+from tokenbus_frontend.openapi.document import describe
 from tokenbus_frontend.pipeline import Pipeline
 from tokenbus_frontend.pipeline.dialect import About, PlainRoute, Route
 
@@ -25,9 +26,6 @@ async def serve_description(request: Request, pipeline: Pipeline) -> Response:
 
 @functools.cache
 def _rendered(app: Any) -> bytes:
-    # Most frontends are never asked.
-    from tokenbus_frontend.openapi.document import describe
-
     return orjson.dumps(describe(app.table))
 
 

@@ -9,17 +9,18 @@ import msgspec
 from tokenbus_frontend.pipeline.dialect import Json
 
 _PREFIX = "#/components/schemas/"
-# msgspec tells types of the same name apart by their modules.
-_QUALIFIED = re.compile(r"tokenbus_frontend[._]+dialects[._]+([a-z]+)[a-z._]+([A-Z]\w*)")
 
 
 class Components:
     def __init__(self, types: Iterable[Any]) -> None:
         listed = list(dict.fromkeys(types))
-        rendered = msgspec.json.encode(
-            msgspec.json.schema_components(listed, ref_template=_PREFIX + "{name}")
-        )
-        references, self._schemas = msgspec.json.decode(_QUALIFIED.sub(_short_name, rendered.decode()))
+        references, schemas = msgspec.json.schema_components(listed, ref_template=_PREFIX + "{name}")
+        text = msgspec.json.encode([references, schemas]).decode()
+        # msgspec tells types of the same name apart by their modules. Their dialects are enough.
+        for name in schemas:
+            if folder := dialect_of(name):
+                text = text.replace(f'{name}"', f'{dialect_title(folder)}{name.rpartition(".")[2]}"')
+        references, self._schemas = msgspec.json.decode(text)
         self._references: dict[Any, Json] = dict(zip(listed, references, strict=True))
         for schema in self._schemas.values():
             # A docstring is for those who read the source.
@@ -53,10 +54,11 @@ class Components:
         return dict(sorted(used.items()))
 
 
+def dialect_of(module: str) -> str:
+    """Its folder under `dialects/`, if any."""
+    return module.partition(".dialects.")[2].partition(".")[0]
+
+
 def dialect_title(folder: str) -> str:
     """`common` holds OpenAI's shapes, which are the ones without a prefix."""
     return "" if folder in ("common", "openai") else folder.title()
-
-
-def _short_name(qualified: re.Match[str]) -> str:
-    return dialect_title(qualified[1]) + qualified[2]

@@ -1,14 +1,14 @@
 """From the route table to an OpenAPI 3.1 document."""
 
-import importlib
 import importlib.metadata
+import pkgutil
 import re
 from typing import Any
 
 from starlette.routing import compile_path
 
 from tokenbus_frontend.dialects.common.examples import MODEL
-from tokenbus_frontend.openapi.components import Components, dialect_title
+from tokenbus_frontend.openapi.components import Components, dialect_of, dialect_title
 from tokenbus_frontend.openapi.errors import error_responses, error_schema
 from tokenbus_frontend.pipeline.dialect import GeneratingRoute, Json, Route
 
@@ -51,7 +51,7 @@ def describe(routes: list[Route]) -> Json:
 
 def _operation(route: Route, path: str, components: Components) -> Json:
     about, first_path = route.about, compile_path(route.paths[0])[1]
-    operation: Json = {"tags": [_dialect(_handler(route)) or _OWN_TAG], "summary": about.summary}
+    operation: Json = {"tags": [_dialect(route) or _OWN_TAG], "summary": about.summary}
     if path != route.paths[0] and about.reply_media_type:
         operation["description"] = f"The same as `{first_path}`."
     if route.is_public:
@@ -62,7 +62,7 @@ def _operation(route: Route, path: str, components: Components) -> Json:
         name = "".join(word.title() for word in _words(first_path)) + "Request"
         body = {"schema": components.add(name, components.merged(about.body)), "example": about.example}
         operation["requestBody"] = {"required": True, "content": {about.body_media_type: body}}
-    error_name = dialect_title(_dialect(route.error_shape) or "common") + "Error"
+    error_name = dialect_title(dialect_of(route.error_shape.__module__)) + "Error"
     errors = error_responses(components.add(error_name, error_schema(route.error_shape)))
     return operation | {"responses": _success(route, components) | errors}
 
@@ -107,19 +107,13 @@ def _probe(path: str, summary: str, statuses: dict[str, str]) -> Json:
 
 
 def _reply_type(route: Route) -> Any:
-    if route.about.reply is None:
-        return None
-    module = importlib.import_module(f"tokenbus_frontend.dialects.{_dialect(_handler(route))}.replies")
-    return getattr(module, route.about.reply)
+    if isinstance(reply := route.about.reply, str):
+        return pkgutil.resolve_name(f"tokenbus_frontend.dialects.{_dialect(route)}.replies:{reply}")
+    return reply
 
 
-def _handler(route: Route) -> object:
-    return route.parse if isinstance(route, GeneratingRoute) else route.handle
-
-
-def _dialect(function: object) -> str:
-    """The folder under `dialects/` that defines it, if any."""
-    return function.__module__.partition(".dialects.")[2].partition(".")[0]
+def _dialect(route: Route) -> str:
+    return dialect_of((route.parse if isinstance(route, GeneratingRoute) else route.handle).__module__)
 
 
 def _id(method: str, path: str) -> str:

@@ -97,8 +97,8 @@ class About:
     body: tuple[type[Struct], ...] = ()
     example: Json | None = None
     query: type[Struct] | None = None
-    # A type in the dialect's `replies.py`. It is named, since that module is loaded only to be described.
-    reply: str | None = None
+    # The type of an unstreamed reply, or its name in the dialect's `replies.py`.
+    reply: type | str | None = None
     body_media_type: str = "application/json"
     # None if the route refuses every request.
     reply_media_type: str | None = "application/json"

@@ -1,7 +1,7 @@
 """Ollama's API."""
 
 from tokenbus_frontend.dialects.common.examples import CHAT, MODEL, MODEL_WITH, QUESTION
-from tokenbus_frontend.dialects.ollama import models, server
+from tokenbus_frontend.dialects.ollama import models, replies, server
 from tokenbus_frontend.dialects.ollama.chat import ChatFields, parse_chat
 from tokenbus_frontend.dialects.ollama.embed import (
     EmbedFields,
@@ -19,34 +19,36 @@ _CHAT = About(
     "Answer a conversation",
     body=(ChatFields, OptionsField),
     example={**CHAT, **_SHORT},
-    reply="ChatReply",
+    reply=replies.ChatReply,
     stream_media_type=OllamaEncoder.media_type,
 )
 _GENERATE = About(
     "Answer a prompt",
     body=(GenerateFields, OptionsField),
     example={"model": MODEL, "prompt": QUESTION, **_SHORT},
-    reply="GenerateReply",
+    reply=replies.GenerateReply,
     stream_media_type=OllamaEncoder.media_type,
 )
 _EMBED = About(
     "Embed texts",
     body=(EmbedFields,),
     example={"model": MODEL_WITH["embed"], "input": [QUESTION]},
-    reply="EmbedReply",
+    reply=replies.EmbedReply,
     stream_media_type=None,
 )
 _OLDER_EMBED = About(
     "Embed one text, in the older way",
     body=(OlderEmbedFields,),
     example={"model": MODEL_WITH["embed"], "prompt": QUESTION},
-    reply="OlderEmbedReply",
+    reply=replies.OlderEmbedReply,
     stream_media_type=None,
 )
-_TAGS = About("List the served models", reply="ModelList")
-_RUNNING = About("List the served models as loaded ones", reply="ModelList")
-_SHOW = About("Describe a model", body=(models.ShowFields,), example={"model": MODEL}, reply="ModelDetails")
-_VERSION = About("Show the version of Ollama whose API this is", reply="Version")
+_TAGS = About("List the served models", reply=replies.ModelList)
+_RUNNING = About("List the served models as loaded ones", reply=replies.ModelList)
+_SHOW = About(
+    "Describe a model", body=(models.ShowFields,), example={"model": MODEL}, reply=replies.ModelDetails
+)
+_VERSION = About("Show the version of Ollama whose API this is", reply=replies.Version)
 _GREETING = About("Greet as Ollama does", reply_media_type="text/plain")
 _MANAGEMENT = refusing("managing models")
 _MANAGEMENT_PATHS = ("/api/pull", "/api/push", "/api/create", "/api/copy", "/api/blobs/{digest}")

@@ -3,6 +3,7 @@
 from tokenbus_frontend.dialects.common.examples import CHAT, MESSAGES, MODEL, MODEL_WITH
 from tokenbus_frontend.dialects.common.openai_errors import error_body
 from tokenbus_frontend.dialects.common.openai_messages import ConversationFields
+from tokenbus_frontend.dialects.openai import replies
 from tokenbus_frontend.dialects.openai.audio import AudioFields, parse_transcription, parse_translation
 from tokenbus_frontend.dialects.openai.batch import BatchFields, parse_batch
 from tokenbus_frontend.dialects.openai.chat import ChatFields, parse_chat
@@ -15,29 +16,29 @@ _CHAT = About(
     "Answer a conversation",
     body=(ConversationFields, ChatFields),
     example={**CHAT, "max_tokens": 32},
-    reply="ChatCompletion",
+    reply=replies.ChatCompletion,
 )
 _COMPLETION = About(
     "Continue or score a text",
     body=(CompletionFields,),
     example={"model": MODEL, "prompt": "Once upon a time", "max_tokens": 32},
-    reply="Completion",
+    reply=replies.Completion,
 )
 _BATCH = About(
     "Answer several conversations",
     body=(BatchFields, ChatFields),
     example={"model": MODEL, "messages": [MESSAGES], "max_tokens": 32},
-    reply="ChatCompletion",
+    reply=replies.ChatCompletion,
 )
 _EMBEDDINGS = About(
     "Embed texts",
     body=(EmbeddingFields,),
     example={"model": MODEL_WITH["embed"], "input": ["Paris is in France.", "Oslo is in Norway."]},
-    reply="EmbeddingList",
+    reply=replies.EmbeddingList,
     stream_media_type=None,
 )
-_MODELS = About("List the served models", reply="ModelList")
-_MODEL = About("Describe a model", reply="Model")
+_MODELS = About("List the served models", reply=replies.ModelList)
+_MODEL = About("Describe a model", reply=replies.Model)
 
 
 def _audio(summary: str, ability: str) -> About:
@@ -45,7 +46,7 @@ def _audio(summary: str, ability: str) -> About:
         summary,
         body=(AudioFields,),
         example={"model": MODEL_WITH[ability], "file": "@speech.wav"},
-        reply="Transcript",
+        reply=replies.Transcript,
         body_media_type="multipart/form-data",
         offers_plain_text=True,
     )

@@ -2,7 +2,7 @@
 
 from tokenbus_frontend.dialects.common.examples import MODEL, QUESTION
 from tokenbus_frontend.dialects.common.openai_errors import error_body
-from tokenbus_frontend.dialects.responses import handlers
+from tokenbus_frontend.dialects.responses import handlers, replies
 from tokenbus_frontend.dialects.responses.create import count_input_tokens, parse_response
 from tokenbus_frontend.dialects.responses.fields import ResponseFields
 from tokenbus_frontend.dialects.responses.items import InputField
@@ -11,12 +11,12 @@ from tokenbus_frontend.pipeline.dialect import About, GeneratingRoute, PlainRout
 _BODY = (ResponseFields, InputField)
 _INPUT = {"model": MODEL, "input": QUESTION}
 _CREATE = About(
-    "Create a response", body=_BODY, example={**_INPUT, "max_output_tokens": 32}, reply="Response"
+    "Create a response", body=_BODY, example={**_INPUT, "max_output_tokens": 32}, reply=replies.Response
 )
-_COUNT = About("Count a request's input tokens", body=_BODY, example=_INPUT, reply="InputTokens")
-_RETRIEVE = About("Retrieve a stored response", reply="Response")
-_DELETE = About("Delete a stored response", reply="Deleted")
-_ITEMS = About("List a stored response's input items", query=handlers.PageQuery, reply="ItemList")
+_COUNT = About("Count a request's input tokens", body=_BODY, example=_INPUT, reply=replies.InputTokens)
+_RETRIEVE = About("Retrieve a stored response", reply=replies.Response)
+_DELETE = About("Delete a stored response", reply=replies.Deleted)
+_ITEMS = About("List a stored response's input items", query=handlers.PageQuery, reply=replies.ItemList)
 
 
 def _paths(path: str) -> tuple[str, str]:

@@ -2,6 +2,7 @@
 
 from tokenbus_frontend.dialects.common.examples import CHAT, MODEL
 from tokenbus_frontend.dialects.common.openai_errors import error_body
+from tokenbus_frontend.dialects.vllm import replies
 from tokenbus_frontend.dialects.vllm.generate import parse_generate
 from tokenbus_frontend.dialects.vllm.generate_fields import GenerateFields
 from tokenbus_frontend.dialects.vllm.tokenizer import (
@@ -19,19 +20,19 @@ _GENERATE = About(
     "Continue token ids",
     body=(GenerateFields,),
     example={"model": MODEL, "token_ids": [504, 3575], "sampling_params": {"max_tokens": 32}},
-    reply="GeneratedTokens",
+    reply=replies.GeneratedTokens,
 )
 _TOKENIZE = About(
     "Turn a text or a conversation into token ids",
     body=(TokenizeFields, TokenizedChat),
     example=CHAT,
-    reply="Tokenized",
+    reply=replies.Tokenized,
 )
 _DETOKENIZE = About(
     "Turn token ids into text",
     body=(DetokenizeFields,),
     example={"model": MODEL, "tokens": [504, 3575]},
-    reply="Detokenized",
+    reply=replies.Detokenized,
 )
 _INFO = About("Show a model's special tokens and chat template", query=InfoQuery)
 
