@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping
 from importlib import import_module
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 
@@ -26,3 +26,8 @@ class _Forwarder:
 
     def exec_module(self, module: ModuleType) -> None:
         sys.modules[module.__name__] = import_module(self._moved[module.__name__])
+
+    def get_code(self, name: str) -> CodeType:
+        """For `python -m`."""
+        program = f"import runpy; runpy.run_module({self._moved[name]!r}, run_name='__main__')"
+        return compile(program, name, "exec")

@@ -16,7 +16,7 @@ from typing import get_args
 from tests.support.hub import SMOL, download_model
 from tests.support.processes import DEADLINE_SECONDS, Process, free_port, try_get
 from tokenbus.up.nats_binary import find_nats_server
-from tokenbus.up.reaper import Reaper
+from tokenbus_protocol.process.reaper import Reaper
 from tokenbus_worker.settings import Ability
 
 TOKENBUS = (sys.executable, "-m", "tokenbus")

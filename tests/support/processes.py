@@ -9,7 +9,7 @@ import time
 
 import httpx
 
-from tokenbus.up.reaper import signal_group
+from tokenbus_protocol.process.reaper import signal_group
 
 DEADLINE_SECONDS = 120
 # Below the range that Linux gives to outgoing connections, so none takes a port before its server binds it.

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from tokenbus.up.reaper import Reaper, signal_group
 from tokenbus_protocol.errors import StartupError
+from tokenbus_protocol.process.reaper import Reaper, signal_group
 
 POLL_SECONDS = 0.1
 EXIT_SECONDS = 5.0

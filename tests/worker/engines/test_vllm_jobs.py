@@ -109,7 +109,7 @@ def test_scores_are_finite_and_have_exactly_the_best_alternatives():
 def test_engine_processes_do_not_outlive_a_killed_worker():
     script = (
         "import multiprocessing, time\n"
-        "from tokenbus_worker.engines.vllm.reaper import Reaper\n"
+        "from tokenbus_protocol.process.reaper import Reaper\n"
         "reaper = Reaper()\n"
         "child = multiprocessing.get_context('spawn').Process(target=time.sleep, args=[300])\n"
         "child.start(); reaper.adopt_new_children(); print(child.pid, flush=True); time.sleep(300)"

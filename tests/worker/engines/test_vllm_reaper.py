@@ -6,7 +6,7 @@ from tests.support.processes import wait_until
 
 SCRIPT = """
 import os, signal, sys
-from tokenbus_worker.engines.vllm.reaper import Reaper
+from tokenbus_protocol.process.reaper import Reaper
 reaper = Reaper()
 reaper.adopt_folder(sys.argv[1])
 os.kill(os.getpid(), signal.SIGKILL)

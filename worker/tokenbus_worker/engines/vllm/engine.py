@@ -7,12 +7,12 @@ from typing import Any
 from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.job import Job
+from tokenbus_protocol.process.reaper import Reaper
 from tokenbus_worker.card import build_card, operator_templates
 from tokenbus_worker.engines.base import Cancel, Sink
 from tokenbus_worker.engines.vllm.arguments import engine_arguments
 from tokenbus_worker.engines.vllm.kv_events import KvEvents
 from tokenbus_worker.engines.vllm.model import describe_model, fallback_templates
-from tokenbus_worker.engines.vllm.reaper import Reaper
 from tokenbus_worker.engines.vllm.steps import step_listener
 from tokenbus_worker.engines.vllm.tasks.choice import task_for
 from tokenbus_worker.engines.watchdog import Watchdog
