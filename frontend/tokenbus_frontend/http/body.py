@@ -28,7 +28,7 @@ async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
             raise _too_large(limit)
         if not message.get("more_body"):
             # A large body pauses reading, and only a read shows a hang-up.
-            Connection.of(scope).flow.resume_reading()
+            Connection.of(scope).resume_reading()
             return b"".join(chunks)
         if Connection.of(scope).is_overdue:
             raise ApiError(408, "The request body did not arrive in time", code="request_timeout")

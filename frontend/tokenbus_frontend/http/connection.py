@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import Any, cast
 
-from starlette.types import Scope
+from starlette.types import Scope, Send
 from uvicorn.protocols.http.flow_control import FlowControl
 
 # Each write copies what is held.
@@ -34,7 +35,13 @@ class Connection:
         connection: Connection = scope["state"]["connection"]
         return connection
 
-    def write(self, data: bytes) -> None:
+    @staticmethod
+    def announce_no_chunks(send: Send) -> None:
+        """For the reply that `send` is about to start. uvicorn would announce them even to HTTP/1.0."""
+        cast(Any, send).__self__.chunked_encoding = False
+
+    def write(self, data: bytes) -> bool:
+        """False means that the client is behind: `drain`."""
         if not self._held:
             if not _holding:
                 asyncio.get_running_loop().call_soon(_flush_all)
@@ -42,6 +49,14 @@ class Connection:
         elif len(self._held) > _MOST_HELD_BYTES:
             self.flush()
         self._held += data
+        return not self.flow.write_paused
+
+    async def drain(self) -> None:
+        if self.flow.write_paused:
+            await self.flow.drain()
+
+    def resume_reading(self) -> None:
+        self.flow.resume_reading()
 
     def close(self) -> None:
         self.flush()

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from typing import Any, cast
 
 import orjson
 from starlette.responses import Response
@@ -14,13 +13,12 @@ from tokenbus_frontend.request.errors import ApiError
 
 
 class Writer:
-    __slots__ = ("_connection", "_flow", "_is_chunked", "_send", "visit")
+    __slots__ = ("_connection", "_is_chunked", "_send", "visit")
 
     def __init__(self, send: Send, visit: Visit) -> None:
         self.visit = visit
         self._send = send
         self._connection = Connection.of(visit.scope)
-        self._flow = self._connection.flow
         self._is_chunked = True
 
     async def response(self, response: Response) -> None:
@@ -58,8 +56,9 @@ class Writer:
             (b"x-accel-buffering", b"no"),
         ]
         if self.visit.scope["http_version"] == "1.0":
-            # It has no chunks: the stream ends with the connection. uvicorn would announce them even so.
-            self._is_chunked = cast(Any, self._send).__self__.chunked_encoding = False
+            # It has no chunks: the stream ends with the connection.
+            self._is_chunked = False
+            self._connection.announce_no_chunks(self._send)
         await self._start(200, headers)
 
     def write_now(self, data: bytes) -> bool:
@@ -67,12 +66,10 @@ class Writer:
 
         Not through ASGI: waking the request's task for each token costs as much as all other work on it.
         """
-        self._connection.write(b"%x\r\n%b\r\n" % (len(data), data) if self._is_chunked else data)
-        return not self._flow.write_paused
+        return self._connection.write(b"%x\r\n%b\r\n" % (len(data), data) if self._is_chunked else data)
 
     async def drain(self) -> None:
-        if self._flow.write_paused:
-            await self._flow.drain()
+        await self._connection.drain()
 
     async def end_stream(self, data: bytes) -> None:
         if not self._is_chunked:

@@ -88,6 +88,6 @@ class Frontend:
         """Returns at the deadline. The server ends by itself if its requests end sooner."""
         await self._stop.drain.wait()
         seconds = self._settings.drain_seconds
-        logger.info("Draining %d requests for up to %g s", len(self._server.server_state.tasks), seconds)
+        logger.info("Draining %d requests for up to %g s", self._server.open_requests, seconds)
         self._server.should_exit = True
         await first_of(self._stop.hurry.wait(), timeout=seconds)

@@ -46,6 +46,10 @@ class WebServer(uvicorn.Server):
         }
         super().__init__(uvicorn.Config(app, **(defaults | options)))
 
+    @property
+    def open_requests(self) -> int:
+        return len(self.server_state.tasks)
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         """The process decides when to stop, and in which order."""
