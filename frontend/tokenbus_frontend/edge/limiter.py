@@ -79,12 +79,10 @@ class Limiter:
         if visit.status == 429 or visit.status >= 500:
             account.requests.spend(-1, now)
         if (generation := tab.generation) is not None:
-            tokens = _generated(generation)
+            tokens = generation.generated_tokens()
             if tokens:
                 account.note_answer(tokens / len(generation.tickets))
-            for ticket in generation.tickets[:: generation.request.n]:
-                tokens += ticket.prompt_tokens or 0
-            account.tokens.spend(tokens - tab.tokens, now)
+            account.tokens.spend(generation.spent().prompt_tokens + tokens - tab.tokens, now)
 
     def _tick(self) -> None:
         now = time.monotonic()
@@ -96,21 +94,13 @@ class Limiter:
 
     def _charge_long_answers(self, now: float) -> None:
         for tab in self._tabs.values():
-            if tab.generation and (more := _used(tab.generation) - tab.tokens) > 0:
+            if (generation := tab.generation) is None:
+                continue
+            # A prompt with images grows when a worker has counted them.
+            if (more := generation.usage().prompt_tokens + generation.generated_tokens() - tab.tokens) > 0:
                 tab.account.tokens.spend(more, now)
                 tab.tokens += more
 
     def _receive(self, message: Message) -> None:
         if isinstance(message, Spending):
             self._accounts.hear(message, time.monotonic())
-
-
-def _used(generation: Generation) -> int:
-    """A prompt with images grows when a worker has counted them."""
-    firsts = range(0, len(generation.tickets), generation.request.n)
-    return sum(map(generation.prompt_tokens, firsts)) + _generated(generation)
-
-
-def _generated(generation: Generation) -> int:
-    """Whether or not the client has read them."""
-    return sum([len(ticket.tokens) for ticket in generation.tickets])

@@ -107,6 +107,11 @@ class Generation:
             usage.reasoning_tokens += output.reasoning_tokens
         return usage
 
+    def generated_tokens(self) -> int:
+        """As `usage` counts them for a choice that has ended. For any other, all that came, read or not."""
+        pairs = zip(self._outputs, self.tickets, strict=True)
+        return sum([each.completion_tokens if each.done else len(ticket.tokens) for each, ticket in pairs])
+
     def spent(self) -> Usage:
         """`usage`, less the prompts that no worker took before the request was cut short."""
         usage, n = self.usage(), self.request.n

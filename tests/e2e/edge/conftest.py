@@ -19,6 +19,7 @@ KEYS = {
     "speech": {"tokens_per_minute": 600},
     "stream": {"tokens_per_minute": 300},
     "hang-up": {"tokens_per_minute": 300},
+    "stop": {"tokens_per_minute": 600},
     "single": {"max_concurrent": 1},
     "concurrent": {"max_concurrent": 2},
 }

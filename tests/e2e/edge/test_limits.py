@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.audio import as_form, tone
 from tests.support.cluster import Cluster
-from tests.support.keys import bearer
+from tests.support.keys import bearer, secret_of
 from tests.support.processes import wait_until
 from tests.support.scrapes import Scrape
 
@@ -87,6 +87,17 @@ def test_a_client_that_hangs_up_pays_for_what_was_generated(complete, stream):
             pass
     assert int(complete("hang-up").headers["retry-after"]) > 60
     wait_until(lambda: complete("hang-up", 1).status_code == 429)
+
+
+def test_a_step_that_runs_far_past_a_stop_string_costs_what_usage_reports(site, http):
+    with Cluster(site.folder / "hasty") as hasty:
+        hasty.add_worker("--sim-tokens-per-step", 500, wait=False)
+        hasty.add_frontend("--api-keys", site.keys)
+        hasty.wait_for_model("smol", key=secret_of("a"))
+        body = {"model": "smol", "prompt": [1], "max_tokens": 500, "stop": " "}
+        for _ in range(4):
+            reply = http.post(f"{hasty.url}/v1/completions", headers=bearer("stop"), json=body)
+            assert reply.raise_for_status().json()["usage"]["total_tokens"] < 10
 
 
 def test_what_the_server_refuses_is_not_charged(complete):
