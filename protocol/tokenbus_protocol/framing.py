@@ -6,6 +6,7 @@ import struct
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import get_args
 
 import msgspec
 
@@ -24,6 +25,7 @@ ABANDON_SECONDS = 30.0
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(AnyMessage).decode
+_KNOWN_TYPES = {kind.__struct_config__.tag for kind in get_args(AnyMessage)}
 
 
 def to_frames(message: Message, max_payload: int) -> list[bytes]:
@@ -41,6 +43,7 @@ def to_frames(message: Message, max_payload: int) -> list[bytes]:
 
 @dataclass
 class _Transfer:
+    count: int
     touched: float = 0.0
     chunks: dict[int, bytes] = field(default_factory=dict)
 
@@ -48,8 +51,13 @@ class _Transfer:
 class Assembler:
     """Frames in, messages out. A message with a lost chunk is simply a lost message."""
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self,
+        clock: Callable[[], float] = time.monotonic,
+        on_malformed: Callable[[str], None] = lambda cause: None,
+    ) -> None:
         self._clock = clock
+        self._on_malformed = on_malformed
         self._transfers: dict[bytes, _Transfer] = {}
 
     @property
@@ -60,18 +68,24 @@ class Assembler:
         if self._transfers:
             self._drop_abandoned()
         kind = frame[:2]
-        if kind == _WHOLE:
-            return _read(frame[2:])
-        if kind == _CHUNK and len(frame) > _CHUNK_OVERHEAD:
-            return self._add_chunk(frame)
-        logger.debug("Skipped a frame that is not of protocol version %d", VERSION)
-        return None
+        try:
+            if kind == _WHOLE:
+                return _read(frame[2:])
+            if kind == _CHUNK and len(frame) > _CHUNK_OVERHEAD:
+                return self._add_chunk(frame)
+            raise ValueError(f"Not a frame of protocol version {VERSION}")
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
+            self._on_malformed(str(error))
+            return None
 
     def _add_chunk(self, frame: bytes) -> Message | None:
         transfer_id, index, count = _CHUNK_HEADER.unpack_from(frame, len(_CHUNK))
         if index >= count:
-            return None
-        transfer = self._transfers.setdefault(transfer_id, _Transfer())
+            raise ValueError(f"Chunk {index + 1} of {count}")
+        transfer = self._transfers.setdefault(transfer_id, _Transfer(count))
+        if transfer.count != count:
+            del self._transfers[transfer_id]
+            raise ValueError("The chunks of a message disagree on their number")
         transfer.touched = self._clock()
         transfer.chunks[index] = frame[_CHUNK_OVERHEAD:]
         if len(transfer.chunks) < count:
@@ -85,10 +99,17 @@ class Assembler:
             del self._transfers[transfer_id]
 
 
+class _Envelope(msgspec.Struct):
+    type: str
+
+
 def _read(body: bytes) -> Message | None:
+    """None for a type from a later release."""
     try:
         message: Message = _decode(body)
-    except msgspec.DecodeError as error:
-        logger.debug("Skipped a message that this release cannot read: %s", error)
+    except msgspec.ValidationError:
+        if (kind := msgspec.msgpack.decode(body, type=_Envelope).type) in _KNOWN_TYPES:
+            raise
+        logger.debug("Skipped a message of type %.50r, which this release does not know", kind)
         return None
     return message

@@ -1,12 +1,12 @@
 import random
 
-import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.frames import MALFORMED, chunk, framed
 from tokenbus_protocol.errors import StartupError
-from tokenbus_protocol.framing import ABANDON_SECONDS, VERSION, Assembler, to_frames
+from tokenbus_protocol.framing import ABANDON_SECONDS, Assembler, to_frames
 from tokenbus_protocol.job import Grammar, Job, Media
 from tokenbus_protocol.messages import CardReply, Slice, Step, Submit
 from tokenbus_protocol.process.bus_access import without_credentials
@@ -16,10 +16,6 @@ from tokenbus_protocol.subjects import Subjects
 def received(frames, assembler=None):
     assembler = assembler or Assembler()
     return [message for frame in frames if (message := assembler.feed(frame)) is not None]
-
-
-def framed(content):
-    return bytes([VERSION, 0]) + msgspec.msgpack.encode(content)
 
 
 def test_a_job_survives_the_wire():
@@ -59,11 +55,18 @@ def test_fields_added_by_a_later_release_are_skipped():
     assert received([framed(later)]) == [Step("w", [Slice(1, 1, 0, [7])])]
 
 
-@pytest.mark.parametrize(
-    "frame", [framed({"type": "FromTheFuture"}), bytes([VERSION + 1, 0, 0x80]), b"?", bytes([VERSION, 1, 2])]
-)
-def test_what_cannot_be_read_is_skipped(frame):
-    assert received([frame]) == []
+@pytest.mark.parametrize("name", MALFORMED)
+def test_a_malformed_message_is_reported_once_and_harms_no_other(name):
+    causes = []
+    frames = [*MALFORMED[name], *to_frames(CardReply(bytes(99)), 50)]
+    assert received(frames, Assembler(on_malformed=causes.append)) == [CardReply(bytes(99))]
+    assert len(causes) == 1
+
+
+def test_a_type_added_by_a_later_release_is_skipped_quietly():
+    causes, later = [], framed({"type": "FromTheFuture", "slices": 1})
+    frames = [later, chunk(0, 2, later[2:9]), chunk(1, 2, later[9:])]
+    assert (received(frames, Assembler(on_malformed=causes.append)), causes) == ([], [])
 
 
 @pytest.mark.parametrize("namespace", ["", "a.b", "a b", ">", "*"])

@@ -11,7 +11,7 @@ from tokenbus_protocol.card import ModelCard, card_digest, encode_card
 from tokenbus_protocol.messages import Fault, Heartbeat
 from tokenbus_protocol.process import StopSignals, first_of, run_process, tick_for_ever, until
 from tokenbus_protocol.process.bus import Bus
-from tokenbus_protocol.process.metrics import bus_gauge, metrics_route
+from tokenbus_protocol.process.metrics import bus_metrics, metrics_route
 from tokenbus_protocol.process.tracing import open_tracer
 from tokenbus_protocol.process.web import admin_server, probe_routes
 from tokenbus_protocol.subjects import new_process_id
@@ -52,7 +52,7 @@ class Worker:
 
     async def _metrics(self) -> list[Metric]:
         # vLLM keeps its own in the global registry. The bus is not tried until the model has loaded.
-        own = [] if self._desk is None else [*desk_metrics(self._desk), bus_gauge(self._bus)]
+        own = [] if self._desk is None else [*desk_metrics(self._desk), *bus_metrics(self._bus)]
         return [*own, *REGISTRY.collect()]
 
     def _is_ready(self) -> bool:

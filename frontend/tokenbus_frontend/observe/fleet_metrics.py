@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from tokenbus_frontend.fleet.fleet import Fleet
-from tokenbus_protocol.process.metrics import bus_gauge
+from tokenbus_protocol.process.metrics import bus_metrics
 
 
 def model_labels(fleet: Fleet) -> list[str]:
@@ -39,4 +39,4 @@ def fleet_gauges(fleet: Fleet, models: list[str]) -> Iterator[Metric]:
         for model in models:
             family.add_metric([model], counts[model])
         yield family
-    yield bus_gauge(fleet.bus)
+    yield from bus_metrics(fleet.bus)

@@ -40,6 +40,8 @@ class Bus:
         self._tasks: list[asyncio.Task[None]] = []
         # Recent problems, and when each was logged. A refusal shows now as itself, now as a reset.
         self.problems: dict[str, float] = {}
+        self.malformed_messages = 0
+        self._malformed_warning_at = 0.0
 
     async def connect(self) -> None:
         """Returns once connected, however long the server takes to appear."""
@@ -71,14 +73,14 @@ class Bus:
         on_message: Callable[[Message], None],
         on_bounce: Callable[[str], None] | None = None,
     ) -> None:
-        assembler = Assembler()
+        assembler = Assembler(on_malformed=lambda cause: self._note_malformed(subject, cause))
 
         def deliver(sent_to: bytes, data: bytes, headers: bytes | None) -> None:
             try:
-                if data:
+                if data or not (headers and headers.startswith(_NO_RESPONDERS)):
                     if (message := assembler.feed(data)) is not None:
                         on_message(message)
-                elif on_bounce and headers and headers.startswith(_NO_RESPONDERS):
+                elif on_bounce:
                     on_bounce(sent_to.decode())
             except Exception:
                 logger.exception("Failed to handle a message on %s", subject)
@@ -131,6 +133,14 @@ class Bus:
         if text not in self.problems:
             self.problems[text] = now
             logger.warning("NATS at %s: %s", self.address, text)
+
+    def _note_malformed(self, subject: str, cause: str) -> None:
+        """Not through `_warn`: the sender chooses the cause, and so could fill the log with new ones."""
+        self.malformed_messages += 1
+        if (now := time.monotonic()) >= self._malformed_warning_at:
+            self._malformed_warning_at = now + _SECONDS_BETWEEN_SAME_WARNING
+            count = self.malformed_messages
+            logger.warning("Dropped a malformed message on %s (%d so far): %.200r", subject, count, cause)
 
     async def _disconnected(self) -> None:
         if not self.client.is_closed:

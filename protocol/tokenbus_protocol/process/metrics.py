@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 
 from prometheus_client import generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -31,3 +31,9 @@ def metrics_route(collect: Callable[[], Awaitable[Iterable[Metric]]]) -> Route:
 
 def bus_gauge(bus: Bus) -> Metric:
     return GaugeMetricFamily("tokenbus_bus_connected", "1 while connected to NATS", bus.client.is_connected)
+
+
+def bus_metrics(bus: Bus) -> list[Metric]:
+    help = "Messages from the bus that were dropped as unreadable"
+    malformed = CounterMetricFamily("tokenbus_bus_malformed_messages", help, bus.malformed_messages)
+    return [bus_gauge(bus), malformed]
