@@ -1,4 +1,4 @@
-"""One HTTP request from arrival to its last byte: who sent it, and how it ended."""
+"""One request from arrival to its last byte: who sent it, and how it ended."""
 
 import time
 
@@ -29,10 +29,11 @@ class Visit:
         "status",
     )
 
-    def __init__(self, route: str, scope: Scope) -> None:
+    def __init__(self, route: str, scope: Scope | None = None) -> None:
         # The route's first path as the table spells it, so there are only so many.
         self.route = route
-        self.scope = scope
+        # One that did not come over HTTP has no headers.
+        self.scope: Scope = {"headers": []} if scope is None else scope
         self.arrived = time.monotonic()
         self.id = ""
         # Whether its route generates, however far this request gets.

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 
 import orjson
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.types import Send
 
 from tokenbus_frontend.http.connection import Connection
@@ -30,6 +30,14 @@ class Writer:
         own = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
         await self._start(status, own + headers if headers else own)
         await self._send({"type": "http.response.body", "body": body})
+
+    async def whole(self, content: dict[str, Any] | str | Iterator[bytes]) -> None:
+        if isinstance(content, dict):
+            await self.json(content)
+        elif isinstance(content, str):
+            await self.response(PlainTextResponse(content))
+        else:
+            await self.json_pieces(content)
 
     async def json_pieces(self, pieces: Iterator[bytes]) -> None:
         """Other requests get a turn after each piece, and a slow client leaves the rest unrendered."""
@@ -71,7 +79,8 @@ class Writer:
     async def drain(self) -> None:
         await self._connection.drain()
 
-    async def end_stream(self, data: bytes) -> None:
+    async def end_stream(self, data: bytes, error: ApiError | None = None) -> None:
+        self.visit.error = error
         if not self._is_chunked:
             self._connection.write(data)
             data = b""

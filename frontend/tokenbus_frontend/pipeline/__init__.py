@@ -1,10 +1,12 @@
-"""The one path that every generating route takes."""
+"""The one path that every generating route takes: `prepare`, then `run`. HTTP is one caller of them."""
 
 import asyncio
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
+import msgspec
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope
@@ -18,13 +20,13 @@ from tokenbus_frontend.http.hang_up import HangUpWatch
 from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.http.writer import Writer
 from tokenbus_frontend.media.expansion import expand_images
-from tokenbus_frontend.model import Model, refuse_hopeless
-from tokenbus_frontend.pipeline.dialect import Call, GeneratingRoute, Json
-from tokenbus_frontend.pipeline.reply import Reply
+from tokenbus_frontend.model import Model
+from tokenbus_frontend.pipeline.dialect import Call, Encoder, GeneratingRoute, Json, Progress
+from tokenbus_frontend.pipeline.reply import Reply, Sink
 from tokenbus_frontend.pipeline.services import Services
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import GenerationRequest, PromptSource, Sampling
-from tokenbus_frontend.request.errors import ApiError, invalid, unknown_model
+from tokenbus_frontend.request.errors import Spelled, invalid, unknown_model
 from tokenbus_frontend.request.offload import (
     BYTES_TO_PARSE,
     BYTES_TO_TOKENIZE,
@@ -33,6 +35,17 @@ from tokenbus_frontend.request.offload import (
     run_aside_if,
 )
 from tokenbus_frontend.request.validation import validate
+
+
+class Prepared(msgspec.Struct):
+    """A request with its prompts built, and the workers that it is for."""
+
+    request: GenerationRequest
+    model: Model
+    prompts: list[Prompt]
+    pool: Pool
+    # When its wait for a worker began, by `time.monotonic`.
+    arrived: float
 
 
 class Pipeline:
@@ -48,81 +61,92 @@ class Pipeline:
     async def generate(
         self, route: GeneratingRoute, receive: Receive, writer: Writer
     ) -> Json | Response | None:
-        """Writes the reply, or returns it if the body asked for no generation."""
-        services, visit, scope = self._services, self.visit, self.visit.scope
+        """A request's way from body to last event. Returns the reply if it asks for no generation."""
+        scope = self.visit.scope
         body = await read_body(scope, receive, self.settings.max_body_bytes)
-        arrived, size = time.monotonic(), len(body)
+        size = len(body)
         call = await run_aside_if(size > BYTES_TO_PARSE, partial(_parse, route, scope, body))
-        # It can be megabytes, and the answer can take minutes.
-        del body
-        request = visit.request = call.request
-        self._apply_template(request)
+        del body  # It can be megabytes, and the answer can take minutes.
+        request = self.visit.request = call.request
+        self.apply_template(request)
         with HangUpWatch(Connection.of(scope)):
-            try:
-                if call.resolve is not None:
+            if call.resolve is not None:
+                with Spelled(request.spelling):
                     if (reply := await call.resolve(self)) is not None:
                         return reply
-                    size = max(size, conversation_length(request))
-                validate(request)
-                assert request.model is not None
-                model, pool = await self._find(request.model, arrived)
-                request.cache_salt = self._private(request.cache_salt)
-                prompts = await run_aside_if(size > BYTES_TO_TOKENIZE, lambda: model.prepare(request))
-                if any(prompt.segments for prompt in prompts):
-                    await self._load_images(request, prompts, pool)
-                set_up = partial(Generation, request, model, prompts, self._fleet.placement.close_ticket)
-                generation = await run_aside_if(len(prompts) * request.n > CHOICES_TO_SET_UP, set_up)
-                visit.generation = generation
-                services.observer.generating(visit)
-                services.log.received(request, prompts)
-                await self._run(call, generation, pool, arrived, writer)
-            except ApiError as error:
-                raise error.spelled(request.spelling) from None
+                size = max(size, conversation_length(request))
+            prepared = await self.prepare(request, is_large=size > BYTES_TO_TOKENIZE)
+            await self.run(prepared, call.encoder, writer)
         return None
 
-    async def _run(
-        self, call: Call, generation: Generation, pool: Pool, arrived: float, writer: Writer
-    ) -> None:
-        log = self._services.log.outputs(call.request)
-        reply = Reply(call, generation, writer, log, self.settings.keep_alive_seconds)
-        generation.order.owner = self.visit.owner
-        try:
-            await self._services.gate.admit(self.visit, generation)
-            self._fleet.placement.open(generation.order, pool, arrived)
-            await reply.send()
-        finally:
-            self._fleet.placement.close(generation.order)
-            generation.order.forget()
+    def apply_template(self, request: GenerationRequest) -> None:
+        """A default model that the key may not use is no default, and is not named to it."""
+        asked = request.model
+        self._services.template.apply(request)
+        if request.model and request.model != asked and not self._may_use(request.model):
+            request.model = None
 
-    async def _load_images(self, request: GenerationRequest, prompts: list[Prompt], pool: Pool) -> None:
-        await self._services.images.load(prompts, request.n)
-        # A worker counts a prompt as it accepts it. That is too late to give the ids of the prompt,
-        # and to refuse any but the first before the 200.
-        if request.logprobs_cover == "all" or len(prompts) > 1:
-            await expand_images(prompts, request.cache_salt, self.visit.owner, self._fleet.placement, pool)
+    async def prepare(self, request: GenerationRequest, *, is_large: bool = True) -> Prepared:
+        """Validate it, find its model and build its prompts. `request` stays as it is."""
+        with Spelled(request.spelling):
+            validate(request)
+            # A worker counts a prompt's images as it accepts it. That is too late to give the prompt's
+            # ids, and to refuse any but the first prompt before the 200.
+            is_exact = request.logprobs_cover == "all" or len(request.prompts) > 1
+            return await self._prompts(request, Model.prepare, is_large=is_large, is_exact=is_exact)
 
-    async def _make_exact(self, prompts: list[Prompt], cache_salt: str | None, pool: Pool) -> None:
-        if any(prompt.segments for prompt in prompts):
-            await self._services.images.load(prompts, 1)
-            await expand_images(prompts, cache_salt, self.visit.owner, self._fleet.placement, pool)
+    async def run(self, prepared: Prepared, encoder: Callable[[Progress], Encoder], sink: Sink) -> None:
+        """Admit it, place its jobs and carry the reply to `sink`. Raises `ApiError` until a stream begins."""
+        services, visit, placement = self._services, self.visit, self._fleet.placement
+        request, prompts = prepared.request, prepared.prompts
+        with Spelled(request.spelling):
+            set_up = partial(Generation, request, prepared.model, prompts, placement.close_ticket)
+            generation = await run_aside_if(len(prompts) * request.n > CHOICES_TO_SET_UP, set_up)
+            visit.generation, generation.order.owner = generation, visit.owner
+            services.observer.generating(visit)
+            services.log.received(request, prompts)
+            log = services.log.outputs(request)
+            reply = Reply(Call(request, encoder), generation, sink, log, self.settings.keep_alive_seconds)
+            try:
+                await services.gate.admit(visit, generation)
+                placement.open(generation.order, prepared.pool, prepared.arrived)
+                await reply.send()
+            finally:
+                placement.close(generation.order)
+                generation.order.forget()
 
     async def count_tokens(self, request: GenerationRequest) -> int:
         """The prompt tokens that generating would report."""
-        model, pool = await self._find(self.model_name(request.model), time.monotonic())
-        request.cache_salt = self._private(request.cache_salt)
-        prompts = await asyncio.to_thread(model.prepare, request)
-        await self._make_exact(prompts, request.cache_salt, pool)
-        return sum(len(prompt.token_ids) for prompt in prompts)
+        prepared = await self._prompts(replace(request, model=self.model_name(request.model)), Model.prepare)
+        return sum(len(prompt.token_ids) for prompt in prepared.prompts)
 
     async def tokenize(
         self, name: str | None, source: PromptSource, add_special_tokens: bool | None
     ) -> tuple[Model, list[int]]:
         """The ids that the model would read, those of images included."""
-        model, pool = await self._find(self.model_name(name), time.monotonic())
-        refuse_hopeless(source, model)
-        prompt = await self.build_prompt(model, source, add_special_tokens)
-        await self._make_exact([prompt], self._private(None), pool)
-        return model, prompt.token_ids
+        request = GenerationRequest(id="", model=self.model_name(name), prompts=[source], sampling=Sampling())
+        request.add_special_tokens = add_special_tokens
+        prepared = await self._prompts(request, Model.text_prompts)
+        return prepared.model, prepared.prompts[0].token_ids
+
+    async def _prompts(
+        self,
+        request: GenerationRequest,
+        build: Callable[[Model, GenerationRequest], list[Prompt]],
+        *,
+        is_large: bool = True,
+        is_exact: bool = True,
+    ) -> Prepared:
+        assert request.model is not None
+        arrived, owner = time.monotonic(), self.visit.owner
+        model, pool = await self._find(request.model, arrived)
+        request = replace(request, cache_salt=self._private(request.cache_salt))
+        prompts = await run_aside_if(is_large, partial(build, model, request))
+        if any(prompt.segments for prompt in prompts):
+            await self._services.images.load(prompts, request.n)
+            if is_exact:
+                await expand_images(prompts, request.cache_salt, owner, self._fleet.placement, pool)
+        return Prepared(request, model, prompts, pool, arrived)
 
     async def read_json(self, request: Request) -> Json:
         return parse_json(await read_body(request.scope, request.receive, self.settings.max_body_bytes))
@@ -137,7 +161,7 @@ class Pipeline:
     def model_name(self, name: str | None) -> str:
         """Without a name: the request template's model, or else the only one."""
         blank = GenerationRequest(id="", model=name, prompts=[], sampling=Sampling())
-        self._apply_template(blank)
+        self.apply_template(blank)
         if blank.model:
             return blank.model
         served = self.models()
@@ -151,13 +175,6 @@ class Pipeline:
         return await asyncio.to_thread(
             model.prompts.build, source, add_special_tokens=add_special_tokens, cache_salt=self._private(None)
         )
-
-    def _apply_template(self, request: GenerationRequest) -> None:
-        """A default model that the key may not use is no default, and is not named to it."""
-        asked = request.model
-        self._services.template.apply(request)
-        if request.model and request.model != asked and not self._may_use(request.model):
-            request.model = None
 
     def _find(self, name: str, arrived: float) -> Awaitable[tuple[Model, Pool]]:
         self.visit.model_name = name

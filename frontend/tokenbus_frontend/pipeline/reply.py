@@ -1,21 +1,37 @@
-"""Carries one generation's events to its client: encoded as they come, or folded and sent whole."""
+"""Carries one generation's events to a sink: encoded as they come, or folded and sent whole."""
 
 import asyncio
 import logging
-
-from starlette.responses import PlainTextResponse
+from collections.abc import Iterator
+from typing import Protocol
 
 from tokenbus_frontend.fleet.order import Ticket
 from tokenbus_frontend.generation import Generation
 from tokenbus_frontend.generation.answer import Answer
-from tokenbus_frontend.http.writer import Writer
 from tokenbus_frontend.observe.request_log import OutputLog
-from tokenbus_frontend.pipeline.dialect import Call, Encoder
+from tokenbus_frontend.pipeline.dialect import Call, Encoder, Json
 from tokenbus_frontend.request.errors import ApiError, internal_error
 from tokenbus_frontend.request.events import Usage
 from tokenbus_frontend.request.offload import is_much_to_render
 
 logger = logging.getLogger(__name__)
+
+
+class Sink(Protocol):
+    """Where a reply goes: `whole`, or `start_stream`, `write_now` for each chunk, and `end_stream`."""
+
+    async def whole(self, content: Json | str | Iterator[bytes]) -> None:
+        """What `Encoder.whole` gave."""
+
+    async def start_stream(self, media_type: str) -> None: ...
+
+    def write_now(self, data: bytes) -> bool:
+        """False means that the reader is behind. Nothing more is then rendered until `drain` returns."""
+
+    async def drain(self) -> None: ...
+
+    async def end_stream(self, data: bytes, error: ApiError | None = None) -> None:
+        """With `error`, `data` is the dialect's error event."""
 
 
 class Reply:
@@ -39,21 +55,21 @@ class Reply:
         "_log",
         "_loop",
         "_order",
-        "_writer",
+        "_sink",
     )
 
     def __init__(
         self,
         call: Call,
         generation: Generation,
-        writer: Writer,
+        writer: Sink,
         log: OutputLog | None,
         keep_alive_seconds: float,
     ) -> None:
         self._call = call
         self._generation = generation
         self._order = generation.order
-        self._writer = writer
+        self._sink = writer
         self._log = log
         self._keep_alive_seconds = keep_alive_seconds
         self._answer = None if call.request.stream else Answer(generation.open_choices)
@@ -82,35 +98,28 @@ class Reply:
                 whole = await asyncio.to_thread(self._encoder.whole, self._answer, usage)
             else:
                 whole = self._encoder.whole(self._answer, usage)
-            if isinstance(whole, dict):
-                await self._writer.json(whole)
-            elif isinstance(whole, str):
-                await self._writer.response(PlainTextResponse(whole))
-            else:
-                await self._writer.json_pieces(whole)
+            await self._sink.whole(whole)
 
     async def _stream(self) -> None:
         self._raise_if_failed()
         opening = self._encoder.begin()
-        await self._writer.start_stream(self._encoder.media_type)
+        await self._sink.start_stream(self._encoder.media_type)
         try:
-            if opening and not self._writer.write_now(opening):
-                await self._writer.drain()
+            if opening and not self._sink.write_now(opening):
+                await self._sink.drain()
             closing = self._encoder.end(await self._complete())
-        except ApiError as error:
-            closing = self._break_off(error)
-        except Exception:
-            logger.exception("Request %s failed", self._order.id)
-            closing = self._break_off(internal_error())
+        except Exception as error:
+            await self._break_off(error)
+        else:
+            await self._sink.end_stream(closing)
         finally:
             if self._keep_alive_timer is not None:
                 self._keep_alive_timer.cancel()
-        await self._writer.end_stream(closing)
 
-    def _break_off(self, error: ApiError) -> bytes:
+    async def _break_off(self, error: Exception) -> None:
         # Without its traceback, which would hold the whole request in a reference cycle.
-        self._writer.visit.error = error.with_traceback(None)
-        return self._encoder.error(error)
+        known = error.with_traceback(None) if isinstance(error, ApiError) else self._logged(error)
+        await self._sink.end_stream(self._encoder.error(known), known)
 
     async def _complete(self) -> Usage:
         await self._deliver_all()
@@ -120,7 +129,7 @@ class Reply:
 
     async def _deliver_all(self) -> None:
         while True:
-            await self._writer.drain()
+            await self._sink.drain()
             if self._backlog:
                 ticket = next(iter(self._backlog))
                 del self._backlog[ticket]
@@ -150,7 +159,7 @@ class Reply:
             data = encoder.event(events[0]) if len(events) == 1 else b"".join(map(encoder.event, events))
             if data:
                 self._has_written = True
-                is_written = self._writer.write_now(data)
+                is_written = self._sink.write_now(data)
         if generation.has_unread(ticket):
             self._backlog[ticket] = None
             return False
@@ -168,19 +177,29 @@ class Reply:
             try:
                 if self._deliver(ticket) and self._order.error is None:
                     return
-            except Exception:
-                # This runs inside the bus's callback, where it must not harm the other requests.
-                about = {"request_id": self._order.request_id}
-                logger.exception("Request %s failed", self._order.id, extra=about)
-                self._order.error = internal_error()
-                self._backlog.clear()
+            except Exception as error:
+                self._hand_over(error)
         self._wake()
 
     def _keep_alive(self) -> None:
         is_silent = self._is_live and not self._has_written
-        if is_silent and (data := self._encoder.keep_alive()) and not self._writer.write_now(data):
-            self._wake()
+        try:
+            if is_silent and (data := self._encoder.keep_alive()) and not self._sink.write_now(data):
+                self._wake()
+        except Exception as error:
+            self._hand_over(error)
         self._plan_keep_alive()
+
+    def _hand_over(self, error: Exception) -> None:
+        """A callback's failure is raised in the task, where it ends this reply and harms no other."""
+        self._is_live = False
+        if self._alarm is not None and not self._alarm.done():
+            self._alarm.set_exception(self._logged(error))
+
+    def _logged(self, error: Exception) -> ApiError:
+        about = {"request_id": self._order.request_id}
+        logger.error("Request %s failed", self._order.id, exc_info=error, extra=about)
+        return internal_error()
 
     def _plan_keep_alive(self) -> None:
         self._has_written = False
