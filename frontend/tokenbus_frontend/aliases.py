@@ -9,6 +9,7 @@ MOVED = {
     "tokenbus_frontend.family": "tokenbus_frontend.server.family",
     "tokenbus_frontend.jobs": "tokenbus_frontend.tasks.jobs",
     "tokenbus_frontend.offload": "tokenbus_frontend.request.offload",
+    "tokenbus_frontend.output.catalog": "tokenbus_protocol.formats.catalog",
     "tokenbus_frontend.processes": "tokenbus_frontend.server.processes",
     "tokenbus_frontend.reply": "tokenbus_frontend.pipeline.reply",
     "tokenbus_frontend.request_template": "tokenbus_frontend.request.template",

@@ -30,10 +30,10 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     special_tokens: dict[str, str] = {}
     # By name: "default", and for some models "tool_use". Empty if the model only completes text.
     chat_templates: dict[str, str] = {}
-    # Formats that the operator named. Without them the frontend detects the format.
+    # Formats that the operator named.
     reasoning_parser: str | None = None
     tool_call_parser: str | None = None
-    # In Hugging Face's `response_template` format: the operator's two files, and the model's own.
+    # In Hugging Face's `response_template` format: what the worker chose, and the model's own.
     reasoning_template: dict[str, Any] | None = None
     tool_call_template: dict[str, Any] | None = None
     response_template: dict[str, Any] | None = None

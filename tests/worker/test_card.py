@@ -4,7 +4,9 @@ import logging
 import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
+from tests.support import tool_model
 from tokenbus_protocol.errors import StartupError
+from tokenbus_protocol.formats import catalog
 from tokenbus_worker.engines.load import make_engine
 from tokenbus_worker.model_files.chat_template import read_chat_template
 from tokenbus_worker.model_files.tokenizer import read_tokenizer
@@ -143,3 +145,20 @@ def test_a_model_without_a_fast_tokenizer_is_refused(tmp_path, name, content, ca
 def test_a_mistral_model_is_read_from_its_tokenizer_json_and_not_its_tekken_json(tmp_path):
     files = {"config.json": {"model_type": "mistral3"}, "tekken.json": {}}
     assert read_tokenizer(write_model(tmp_path, files=files, chat_template="own")).chat_templates
+
+
+@pytest.mark.parametrize("parsers", [{}, {"reasoning_parser": "qwen3", "tool_call_parser": "hermes"}])
+async def test_a_frontend_reads_a_format_that_its_catalogue_lacks(tmp_path, monkeypatch, parsers):
+    card = await card_of(write_model(tmp_path, chat_template=tool_model.TEMPLATE), **parsers)
+    for look_up in ("built_in_sources", "built_in_template", "built_in_templates"):
+        monkeypatch.delattr(catalog, look_up)
+    template = catalog.response_template_of(card, set())
+    assert template.reasoning_opening.literals == ("<think>",)
+    assert template.calls[0].opening.literals == ("<tool_call>",)
+
+
+async def test_calls_in_a_later_releases_codec_cost_only_the_tools(tmp_path):
+    card = await card_of(write_model(tmp_path, chat_template=tool_model.TEMPLATE))
+    card.tool_call_template["fields"]["tool_calls"] = {"open": "<call>", "content": "morse"}
+    template = catalog.response_template_of(card, set())
+    assert (template.reasoning_opening.literals, template.calls) == (("<think>",), ())

@@ -4,7 +4,11 @@ import hashlib
 import logging
 from dataclasses import dataclass
 
+import msgspec
+
 from tokenbus_protocol.card import ModelCard, VectorSizes
+from tokenbus_protocol.errors import StartupError
+from tokenbus_protocol.formats.catalog import describe_format
 from tokenbus_worker.model_files.chat_template import read_chat_template
 from tokenbus_worker.model_files.response_format import read_response_format
 from tokenbus_worker.model_files.tokenizer import TokenizerFiles
@@ -30,6 +34,14 @@ class LoadedModel:
     image_placeholder: str = ""
 
 
+class _Token(msgspec.Struct):
+    content: str
+
+
+class _Added(msgspec.Struct):
+    added_tokens: list[_Token] = []
+
+
 def operator_templates(settings: WorkerSettings) -> dict[str, str]:
     """Read before the model loads, so that a bad file costs no wait. Formats are only checked."""
     read_response_format(settings.reasoning_parser, "reasoning")
@@ -50,7 +62,7 @@ def build_card(
         logger.warning("The model has no chat template, so it serves completions only; see --chat-template.")
     reasoning_template = read_response_format(settings.reasoning_parser, "reasoning")
     tool_call_template = read_response_format(settings.tool_call_parser, "tool-call")
-    return ModelCard(
+    card = ModelCard(
         names=list(dict.fromkeys(settings.served_model_name or [settings.model])),
         lineage=hashlib.sha256(f"{model.identity} {tokenizer.vocabulary_digest}".encode()).hexdigest()[:32],
         max_model_len=model.max_model_len,
@@ -71,3 +83,9 @@ def build_card(
         vector_sizes=model.vector_sizes,
         abilities=list(model.abilities),
     )
+    added_tokens = {token.content for token in msgspec.json.decode(card.tokenizer, type=_Added).added_tokens}
+    try:
+        description = describe_format(card, added_tokens)
+    except ValueError as error:
+        raise StartupError(f"{error}. Give --reasoning-parser and --tool-call-parser") from None
+    return msgspec.structs.replace(card, reasoning_template=description, tool_call_template=description)

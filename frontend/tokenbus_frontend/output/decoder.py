@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from tokenbus_frontend.output.catalog import response_template_of
 from tokenbus_frontend.output.choice import ChoiceOutput
 from tokenbus_frontend.output.opening import first_region, prefill_of
 from tokenbus_frontend.output.piece import Role
@@ -13,6 +12,7 @@ from tokenbus_frontend.output.writer import EventWriter
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import Conversation, GenerationRequest, PromptSource, Toolset
 from tokenbus_protocol.card import ModelCard
+from tokenbus_protocol.formats.catalog import response_template_of
 from tokenbus_protocol.job import Job
 
 __all__ = ["ChoiceOutput", "OutputDecoder", "Vocabulary", "active_toolset"]

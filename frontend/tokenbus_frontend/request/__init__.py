@@ -96,7 +96,7 @@ class GenerationRequest(msgspec.Struct, kw_only=True):
     stream: bool = False
     n: int = 1
     # The API's own sampling defaults, which come last. With no `max_tokens`, the context is the limit.
-    api_defaults: Mapping[str, float] = {}
+    api_defaults: Mapping[str, float | int] = {}
     # Binds the answer, but neither the reasoning nor tool calls.
     grammar: Grammar | None = None
     # How many alternatives to report for each token; None reports no logprobs.

@@ -51,6 +51,32 @@ class ResponseTemplate:
         return bool(self.reasoning_opening if purpose == "reasoning" else self.calls)
 
 
+def parts_of(source: dict[str, Any], purpose: Purpose | Literal["answer"]) -> dict[str, Any]:
+    """The fields of a description that are for one purpose."""
+    names = {"reasoning": _REASONING_FIELDS, "answer": ("content",), "tool-call": ("tool_calls",)}[purpose]
+    return {name: spec for name, spec in source["fields"].items() if name.startswith(names)}
+
+
+def readable(source: dict[str, Any]) -> dict[str, Any]:
+    """Without the calls that this release cannot read, so that requests with no tools are still served."""
+    if isinstance(fields := source.get("fields"), dict):
+        unreadable = {name for name, spec in parts_of(source, "tool-call").items() if not _reads(name, spec)}
+        source = source | {"fields": {name: fields[name] for name in fields if name not in unreadable}}
+    try:
+        ResponseTemplate.read(source)
+    except ValueError as error:
+        raise ValueError(f"the model's response_template is unusable: {error}") from None
+    return source
+
+
+def _reads(name: str, spec: object) -> bool:
+    try:
+        ResponseTemplate.read({"fields": {name: spec}})
+    except ValueError:
+        return False
+    return True
+
+
 @cache
 def built_in_sources() -> dict[str, dict[str, Any]]:
     sources = {}
