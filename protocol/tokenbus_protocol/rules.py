@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.messages import Message
 
 TICK_SECONDS = 0.05
@@ -26,3 +27,14 @@ def has_room(capacity: int, own_jobs: int, other_jobs: int, other_frontends: int
     each one as it frees, and a newcomer would starve.
     """
     return own_jobs + other_jobs < capacity or own_jobs < max(1, capacity // (other_frontends + 1))
+
+
+def covers(card: ModelCard, other: ModelCard) -> bool:
+    """Whether a worker with `card` can run every job that `other` allows."""
+    return (
+        card.lineage == other.lineage
+        and card.max_model_len >= other.max_model_len
+        and card.max_images >= other.max_images
+        and card.max_logprobs >= other.max_logprobs
+        and set(card.abilities) >= set(other.abilities)
+    )

@@ -9,7 +9,7 @@ from tokenbus_frontend.fleet.placement import Placement
 from tokenbus_frontend.fleet.roster import Roster
 from tokenbus_frontend.fleet.routing import LeastLoaded
 from tokenbus_frontend.fleet.tracker import Tracker
-from tokenbus_protocol.card import ModelCard
+from tokenbus_protocol.card import ModelCard, encode_card
 from tokenbus_protocol.job import Job, PromptReport, Scores
 from tokenbus_protocol.messages import Heartbeat
 from tokenbus_protocol.subjects import Subjects
@@ -22,7 +22,7 @@ TICK_SECONDS = 0.1
 
 
 def card(**changes):
-    fields = {"names": ["m"], "lineage": "a", "max_model_len": 1000, "vocab_size": 10}
+    fields = {"names": ["m"], "lineage": "a", "max_model_len": 1_000_000, "vocab_size": 10}
     return ModelCard(**{**fields, "tokenizer": "", "eos_token_ids": [], **changes})
 
 
@@ -42,7 +42,8 @@ def is_one_answer(ticket):
 class ChainEngine:
     """Never gives the same answer twice, like sampling on a GPU."""
 
-    def __init__(self, world):
+    def __init__(self, world, context):
+        self.context = context
         self.jobs = {}
         self.holdings = Holdings()
         self.on_submit = lambda job, sink: None
@@ -50,6 +51,8 @@ class ChainEngine:
         self._random = world.random
 
     def submit(self, job, resumed, sink):
+        if len(job.prompt[0]) >= self.context:
+            return sink.refuse("The prompt is too long", "prompt")
         self.jobs[sink] = (job, list(resumed), [PromptReport(len(job.prompt[0]), len(resumed))])
         self.on_submit(job, sink)
         sink.accept(len(job.prompt[0]))
@@ -60,7 +63,9 @@ class ChainEngine:
         for sink, (job, tokens, report) in list(self.jobs.items()):
             token = self._random.getrandbits(8) << 16 | _seal(job.prompt[0], tokens)
             tokens.append(token)
-            finish = "length" if len(tokens) >= job.max_tokens else None
+            finish = (
+                "length" if len(tokens) >= min(job.max_tokens, self.context - len(job.prompt[0])) else None
+            )
             scores = None if job.logprobs is None else [Scores(-token)]
             sink.emit([token], scores, finish, report.pop() if report else None)
             if finish or not sink.is_open:
@@ -97,9 +102,12 @@ class Node:
 class Worker(Node):
     def __init__(self, world, name, digest, capacity, **identity):
         super().__init__(world, name)
-        self.engine = ChainEngine(world)
-        heartbeat = Heartbeat(name, world.cards[digest].names, digest, capacity, "serving", 0, **identity)
-        self.desk = Desk(self.engine, heartbeat, b"", SUBJECTS, self.send, world.clock, self._call_soon)
+        own = world.cards[digest]
+        self.engine = ChainEngine(world, own.max_model_len)
+        heartbeat = Heartbeat(name, own.names, digest, capacity, "serving", 0, **identity)
+        self.desk = Desk(
+            self.engine, heartbeat, encode_card(own), SUBJECTS, self.send, world.clock, self._call_soon
+        )
         self.receive = self.desk.receive
         self.every(STEP_SECONDS, self.engine.step)
         self.every(TICK_SECONDS, self.desk.tick)

@@ -48,7 +48,8 @@ def verdict() -> ApiError:
 
 def _chances(order: Order, crashed: Peer, is_plain: bool) -> int:
     """A plain culprit does not get a model's last worker as its last chance."""
-    survivors = [peer for peer in order.pool.peers if peer is not crashed] if order.pool else []
+    able = order.pool.fit_for(order.tickets[0], order.pool.peers) if order.pool else []
+    survivors = [peer for peer in able if peer is not crashed]
     return MAX_CRASHES - 1 if is_plain and len(survivors) < 2 else MAX_CRASHES
 
 

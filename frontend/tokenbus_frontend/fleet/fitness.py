@@ -1,16 +1,17 @@
-"""Keeps jobs off those of a pool's workers that would refuse what the pool's own card allows."""
+"""The one test of whether a worker can run a job. It is made anew for each attempt."""
 
 from tokenbus_frontend.fleet.order import Order
 from tokenbus_frontend.fleet.peer import Peer
 from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.job import Job
+from tokenbus_protocol.rules import covers
 
 
 class Fitness:
-    """Workers of one lineage can differ in speech and images, by their options or their release."""
+    """Workers of one lineage can differ in their limits and abilities, by their options or their release."""
 
     def __init__(self, card: ModelCard) -> None:
-        # Usually empty, and then no job need be looked at.
+        # Those that cannot do all that the card allows. Usually none, and then no job need be looked at.
         self.lesser: dict[Peer, ModelCard] = {}
         self._card = card
         self._has_equal = False
@@ -19,25 +20,38 @@ class Fitness:
     def note(self, peers: list[Peer], cards: dict[Peer, ModelCard], now: float) -> None:
         if self._has_equal:
             self._equal_left_at = now
-        abilities, max_images = set(self._card.abilities), self._card.max_images
-        self.lesser = {
-            peer: cards[peer]
-            for peer in peers
-            if cards[peer].max_images < max_images or not abilities <= set(cards[peer].abilities)
-        }
+        self.lesser = {peer: cards[peer] for peer in peers if not covers(cards[peer], self._card)}
         self._has_equal = len(self.lesser) < len(peers)
 
-    def among(self, peers: list[Peer], job: Job) -> list[Peer]:
-        return [peer for peer in peers if peer not in self.lesser or _can_run(self.lesser[peer], job)]
+    def among(
+        self, peers: list[Peer], job: Job, prompt_tokens: int | None = None, answered: int = 0
+    ) -> list[Peer]:
+        """Those that can take the job on from its first `answered` tokens."""
+        if not self.lesser:
+            return peers
+        context = self._context_for(job, prompt_tokens, answered)
+        images = sum(each.kind == "image" for each in job.media())
+        logprobs = max(job.logprobs or 0, job.prompt_logprobs or 0)
+
+        def can_run(card: ModelCard) -> bool:
+            is_within = images <= card.max_images and logprobs <= card.max_logprobs
+            return is_within and context <= card.max_model_len and job.task in card.abilities
+
+        return [peer for peer in peers if peer not in self.lesser or can_run(self.lesser[peer])]
 
     def strands(self, order: Order, since: float) -> bool:
         """Whether there are workers, but since that time none that could finish the order."""
         if not self.lesser or self._has_equal or self._equal_left_at > since:
             return False
-        jobs = (ticket.job for ticket in order.tickets if ticket.is_open and ticket.peer is None)
-        return not all(self.among(list(self.lesser), job) for job in jobs)
+        peers, waiting = list(self.lesser), (each for each in order.tickets if each.is_open and not each.peer)
+        return not all(self.among(peers, each.job, each.prompt_tokens, len(each.tokens)) for each in waiting)
 
-
-def _can_run(card: ModelCard, job: Job) -> bool:
-    images = sum(each.kind == "image" for each in job.media())
-    return job.task in card.abilities and images <= card.max_images
+    def _context_for(self, job: Job, prompt_tokens: int | None, answered: int) -> int:
+        longest = self._card.max_model_len
+        if prompt_tokens is None or job.task != "generate":
+            # Only a worker can count media.
+            prompt_tokens = sum(len(part) if isinstance(part, list) else longest for part in job.prompt)
+        if self._has_equal and prompt_tokens + job.max_tokens < longest:
+            return prompt_tokens + job.max_tokens
+        # Few answers reach the end of a context. One that does moves on: see `Tracker._take_slice`.
+        return min(longest, prompt_tokens + min(job.max_tokens, max(job.min_tokens, answered + 1)))

@@ -1,4 +1,4 @@
-"""The orders that wait for a pool's workers. Their owners take turns, and so do one owner's orders."""
+"""The orders that wait for one set of workers. Their owners take turns, and so do one owner's orders."""
 
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -19,9 +19,7 @@ class Line:
         return chain.from_iterable(self._by_owner.values())
 
     def first(self) -> Order | None:
-        for orders in self._by_owner.values():
-            return next(iter(orders))
-        return None
+        return next(iter(self), None)
 
     def add(self, order: Order) -> None:
         if (orders := self._by_owner.get(order.owner)) is None:

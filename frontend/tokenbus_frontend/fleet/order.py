@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Ticket:
-    """One job and the tokens received for it, over however many attempts."""
+    """One job and the tokens received for it, over however many attempts and workers."""
 
     __slots__ = (
         "attempt",
@@ -77,6 +77,7 @@ class Order:
         "is_suspect",
         "notify",
         "owner",
+        "passed_by",
         "pool",
         "request_id",
         "tickets",
@@ -98,6 +99,8 @@ class Order:
         self.error: ApiError | None = None
         self.pool: Pool | None = None
         self.deadline = 0.0
+        # Free workers that lately could not take it, so that a long line is not tested at every message.
+        self.passed_by: frozenset[Peer] = frozenset()
         # The worker that got the latest ticket, and that ticket's job.
         self.home: tuple[Peer, Job] | None = None
         # The workers whose crash counts against this order. See `blame`.

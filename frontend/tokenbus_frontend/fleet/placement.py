@@ -105,18 +105,18 @@ class Placement:
     def fill(self, pool: Pool) -> None:
         """Start as many waiting tickets as there is room for."""
         for ticket in list(pool.retries):
-            if self._place(ticket, pool):
+            if self._place(ticket, pool, pool.peers if ticket.prompt_tokens is not None else _free(pool)):
                 del pool.retries[ticket]
-        while (order := pool.line.first()) is not None:
-            if not self._place(order.unplaced[0], pool):
-                return
-            order.unplaced.popleft()
-            pool.line.end_turn(order)
+        while pool.line and self._start_next(pool):
+            pass
 
     def expire(self, pool: Pool) -> None:
         now = self._clock()
         is_deserted = not pool.peers and now - pool.empty_since >= self._wait_seconds
         for order in [*pool.line, *(ticket.order for ticket in pool.retries)]:
+            if order.pool is not pool:
+                continue
+            order.passed_by = frozenset()
             if is_deserted if order.is_admitted else now >= order.deadline:
                 self.fail(order, self._waited_in_vain(pool))
             elif order.is_admitted and pool.fitness.strands(order, now - self._wait_seconds):
@@ -133,12 +133,25 @@ class Placement:
             return unavailable("The server is overloaded: no worker had room in time", "overloaded")
         return no_worker(self._wait_seconds)
 
-    def _place(self, ticket: Ticket, pool: Pool) -> bool:
-        was_accepted = ticket.prompt_tokens is not None
-        peers = pool.peers if was_accepted else [peer for peer in pool.peers if peer.has_room]
-        if pool.fitness.lesser:
-            peers = pool.fitness.among(peers, ticket.job)
+    def _start_next(self, pool: Pool) -> bool:
+        """Place a ticket of the first order that a free worker can take. Those passed keep their place."""
+        free = _free(pool)
+        for order in pool.line if free else ():
+            if not order.passed_by.issuperset(free):
+                if self._place(order.unplaced[0], pool, free):
+                    order.unplaced.popleft()
+                    pool.line.end_turn(order)
+                    return True
+                order.passed_by = frozenset(free)
+        return False
+
+    def _place(self, ticket: Ticket, pool: Pool, peers: list[Peer]) -> bool:
+        """Give the ticket to one of these of the pool's workers. Another pool may have prepared it."""
         order = ticket.order
+        assert order.pool is not None
+        if order.pool is not pool:
+            peers = [peer for peer in peers if peer in order.pool.peers]
+        peers = order.pool.fit_for(ticket, peers)
         if order.crashed and peers and not ticket.attempt:
             blame.review(order)
         if order.is_suspect:
@@ -149,10 +162,10 @@ class Placement:
         order.home = (peer, ticket.job)
         if order.is_suspect:
             peer.trial = ticket
-        self._submit(ticket, peer, was_accepted)
+        self._submit(ticket, peer)
         return True
 
-    def _submit(self, ticket: Ticket, peer: Peer, was_accepted: bool) -> None:
+    def _submit(self, ticket: Ticket, peer: Peer) -> None:
         now, serial = self._clock(), next(self._serials)
         if not peer.tickets:
             peer.answered = peer.leased = now
@@ -163,9 +176,13 @@ class Placement:
         job = ticket.job
         if ticket.report is not None:
             job = msgspec.structs.replace(job, prompt_logprobs=None)
-        resumed, trace = ticket.tokens[:], ticket.order.trace
+        resumed, was_accepted, trace = ticket.tokens[:], ticket.prompt_tokens is not None, ticket.order.trace
         submit = Submit(self._frontend, serial, ticket.id, ticket.attempt, job, resumed, was_accepted, trace)
         self._send(peer.subject, submit, self._subjects.bounce(self._frontend, peer.id, serial))
+
+
+def _free(pool: Pool) -> list[Peer]:
+    return [peer for peer in pool.peers if peer.has_room]
 
 
 def _sibling_peer(ticket: Ticket, peers: list[Peer]) -> Peer | None:

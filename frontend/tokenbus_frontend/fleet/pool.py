@@ -1,4 +1,6 @@
-"""The workers that can run what was prepared with one model card, and the line that waits for them."""
+"""The workers that can run what was prepared with one model card, and the queue that waits for them."""
+
+from collections.abc import Collection
 
 from tokenbus_frontend.fleet.fitness import Fitness
 from tokenbus_frontend.fleet.line import Line
@@ -18,7 +20,7 @@ class Pool:
         # While there are no peers: since when, and the capacity that there was.
         self.empty_since = now
         self.capacity = 0
-        # Interrupted tickets go before new ones.
+        # The queue, which pools with the same workers share. Interrupted tickets go before new ones.
         self.retries: dict[Ticket, None] = {}
         self.line = Line()
         self.open_orders: set[Order] = set()
@@ -28,22 +30,26 @@ class Pool:
         """About two requests' time of waiting: a longer line only turns quick refusals into slow ones."""
         return max(_SHORTEST_DEFAULT_LINE, 2 * self.capacity)
 
+    def is_kin(self, card: ModelCard) -> bool:
+        return card.lineage == self.card.lineage and not set(card.names).isdisjoint(self.card.names)
+
     def choose_peers(self, serving: list[tuple[Peer, ModelCard]], now: float) -> None:
-        """Take the workers with the same weights, and a shorter context only if there is no other."""
-        own = self.card
-        kin = [
-            (peer, card)
-            for peer, card in serving
-            if card.lineage == own.lineage and not set(card.names).isdisjoint(own.names)
-        ]
-        equals = [
-            peer
-            for peer, card in kin
-            if card.max_model_len >= own.max_model_len and set(card.abilities) >= set(own.abilities)
-        ]
         if self.peers:
             self.empty_since = now
-        self.peers = equals or [peer for peer, _ in kin]
-        self.fitness.note(self.peers, dict(kin), now)
-        if self.peers:
-            self.capacity = sum(peer.capacity for peer in self.peers)
+        self.peers = [peer for peer, card in serving if self.is_kin(card)]
+        self.fitness.note(self.peers, dict(serving), now)
+        self.capacity = sum(peer.capacity for peer in self.peers) or self.capacity
+
+    def fit_for(self, ticket: Ticket, peers: list[Peer]) -> list[Peer]:
+        return self.fitness.among(peers, ticket.job, ticket.prompt_tokens, len(ticket.tokens))
+
+    def join_queues(self, others: Collection["Pool"]) -> None:
+        """Make one queue of its own and those of its kin, so that keys take turns across cards."""
+        lines = {other.line: other.retries for other in others if self.is_kin(other.card)}
+        for line, retries in lines.items():
+            self.retries |= retries
+            for order in line:
+                self.line.add(order)
+        for other in others:
+            if other.line in lines:
+                other.line, other.retries = self.line, self.retries

@@ -7,6 +7,7 @@ from tokenbus_frontend.fleet.peer import Peer
 from tokenbus_frontend.fleet.pool import Pool
 from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.messages import Heartbeat
+from tokenbus_protocol.rules import covers
 from tokenbus_protocol.subjects import Subjects
 
 logger = logging.getLogger(__name__)
@@ -17,7 +18,8 @@ class Roster:
         self.peers: dict[str, Peer] = {}
         # By card digest.
         self.pools: dict[str, Pool] = {}
-        # The pools whose own card a serving worker has, by model name.
+        # By model name, the pools to prepare requests with: a serving worker has their card, and none has
+        # a card of the same weights that allows more.
         self.offers: dict[str, list[Pool]] = {}
         self._frontend = frontend
         self._subjects = subjects
@@ -51,7 +53,9 @@ class Roster:
         self._regroup()
 
     def add_card(self, digest: str, card: ModelCard) -> None:
-        self.pools[digest] = Pool(digest, card, self._clock())
+        pool = Pool(digest, card, self._clock())
+        pool.join_queues(self.pools.values())
+        self.pools[digest] = pool
         self._regroup()
 
     def _regroup(self) -> None:
@@ -63,3 +67,9 @@ class Roster:
         for digest in dict.fromkeys(peer.card for peer in serving):
             for name in self.pools[digest].card.names:
                 self.offers.setdefault(name, []).append(self.pools[digest])
+        for pools in self.offers.values():
+            pools[:] = [pool for pool in pools if not any(_exceeds(other.card, pool.card) for other in pools)]
+
+
+def _exceeds(card: ModelCard, other: ModelCard) -> bool:
+    return covers(card, other) and not covers(other, card)

@@ -1,7 +1,8 @@
 """Following tickets to their end, with no I/O: messages and time in, tokens and messages out.
 
-There is one remedy for every fault. A gap in the positions, a ledger that lacks a ticket, a bounce, silence
-and a hand-over all lead to `_resend`: the same job, with the tokens received so far, as a new attempt.
+There is one remedy for every fault. A gap in the positions, a ledger that lacks a ticket, a bounce, silence,
+a hand-over and an outgrown context all lead to `_resend`: the same job, with the tokens received so far, as
+a new attempt on a worker that can take it from there.
 """
 
 import logging
@@ -115,8 +116,12 @@ class Tracker:
         if news.scores is not None:
             ticket.scores += news.scores
         if news.finish is not None:
-            ticket.finish, ticket.is_open, peer.is_full = news.finish, False, False
+            peer.is_full = False
             self._placement.release(ticket)
+            if news.finish == "length" and _has_outgrown(ticket):
+                self._resend(ticket, "handed_over", f"it outgrew the context of worker {peer.id}")
+            else:
+                ticket.finish, ticket.is_open = news.finish, False
         ticket.order.notify(ticket)
 
     def _take_fault(self, peer: Peer, ticket: Ticket, fault: Fault) -> None:
@@ -170,6 +175,14 @@ class Tracker:
         )
         self.on_failover(ticket, cause)
         self._placement.retry(ticket)
+
+
+def _has_outgrown(ticket: Ticket) -> bool:
+    """Whether the answer filled the worker's context, which is shorter than the request was promised."""
+    pool, answered = ticket.order.pool, len(ticket.tokens)
+    if pool is None or ticket.job.task != "generate" or answered >= ticket.job.max_tokens:
+        return False
+    return (ticket.prompt_tokens or 0) + answered < pool.card.max_model_len
 
 
 def _refusal(fault: Fault) -> ApiError:

@@ -1,4 +1,6 @@
-from tests.support.world import World, is_whole
+import pytest
+
+from tests.support.world import World, card, is_whole
 
 
 def busy_fleet(**limits):
@@ -41,3 +43,36 @@ def test_a_line_full_of_batches_that_have_begun_still_takes_another_key():
     quiet = frontend.order(owner="quiet")
     world.run(30)
     assert all(map(is_whole, [*batches, quiet]))
+
+
+@pytest.mark.parametrize("flooded", ["old", "new"])
+def test_keys_take_turns_whichever_card_of_the_model_prepared_their_requests(flooded):
+    world = World(cards={"old": card(), "new": card(chat_templates={"default": "x"})})
+    frontend = world.add_frontend()
+    for digest in world.cards:
+        world.add_worker(digest, capacity=1)
+    world.run(0.1)
+    [other] = world.cards.keys() - {flooded}
+    flood = [frontend.order(owner="flood", digest=flooded) for _ in range(22)]
+    quiet = [frontend.order(owner="quiet", digest=other) for _ in range(3)]
+    world.run(20)
+    started = sorted(flood + quiet, key=lambda order: order.first_token_at)
+    assert set(quiet) <= set(started[:8])
+
+
+def test_a_card_with_the_names_of_two_others_joins_their_lines_and_loses_no_request():
+    world = World(cards={"m": card(), "n": card(names=["n"])})
+    frontend = world.add_frontend()
+    served = {name: [] for name in world.cards}
+    for name, prompts in served.items():
+        worker = world.add_worker(name, capacity=1)
+        worker.engine.on_submit = lambda job, sink, prompts=prompts: prompts.append(job.prompt)
+    world.run(0.1)
+    orders = [frontend.order(digest=name, prompt=[ord(name)]) for name in "mmmnnn"]
+    pools = frontend.roster.pools
+    assert [len(pool.line) for pool in pools.values()] == [2, 2]
+    frontend.roster.add_card("both", card(names=["m", "n"]))
+    assert [len(pool.line) for pool in pools.values()] == [4, 4, 4]
+    world.run(3)
+    assert all(map(is_whole, orders))
+    assert served == {name: [[[ord(name)]]] * 3 for name in "mn"}
