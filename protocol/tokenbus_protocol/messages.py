@@ -23,14 +23,14 @@ class Hello(Message):
 
 
 class Heartbeat(Message):
-    """To all frontends: a worker exists, and how busy it is."""
+    """To all frontends: a worker's present state. All but `worker` may differ from the last one."""
 
     worker: str
     names: list[str]
     # The digest of its model card.
     card: str
     capacity: int
-    # "serving" or "draining".
+    # "serving" or "draining". Only a worker that is serving gets new work.
     state: str
     running: int
     running_by_frontend: dict[str, int] = {}
@@ -65,6 +65,8 @@ class Submit(Message):
     admitted: bool = False
     # W3C's `traceparent` and `tracestate` for the frontend's span, if it makes traces.
     trace: dict[str, str] | None = None
+    # The digest of the worker's card, as the frontend knew it when it chose the worker.
+    card: str = ""
 
 
 class Cancel(Message):

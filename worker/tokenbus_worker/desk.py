@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from tokenbus_protocol import rules
+from tokenbus_protocol.card import ModelCard, card_digest, decode_card, encode_card
 from tokenbus_protocol.messages import (
     CacheRequest,
     Cancel,
@@ -77,6 +78,8 @@ class Desk:
         self._engine = engine
         self.identity = identity
         self._card = card
+        # The cards whose jobs it can still run. A frontend that names none never notices a change of card.
+        self._honoured = {"", identity.card}
         self._subjects = subjects
         self._send = send
         self._clock = clock
@@ -134,6 +137,20 @@ class Desk:
         if has_opened or now - self._announced >= rules.HEARTBEAT_SECONDS:
             self.announce()
 
+    def offer(self, card: ModelCard, capacity: int) -> None:
+        """Announce what the engine serves from now on. The jobs that it has keep running."""
+        if self._card:
+            earlier = decode_card(self._card)
+            if not (rules.covers(card, earlier) and set(card.names) >= set(earlier.names)):
+                self._honoured.clear()
+        self._card = encode_card(card)
+        digest = card_digest(self._card)
+        self._honoured.add(digest)
+        self.identity = msgspec.structs.replace(
+            self.identity, names=card.names, card=digest, capacity=capacity
+        )
+        self.announce()
+
     def announce(self) -> None:
         self._announced = self._clock()
         self._was_full = self.running >= self.identity.capacity
@@ -178,7 +195,7 @@ class Desk:
         if self.spans is not None:
             self.spans.started(run, submit)
         self._was_full |= self.running >= self.identity.capacity
-        if not self.is_serving:
+        if not self.is_serving or submit.card not in self._honoured:
             run.end(Fault("draining"))
         elif not (has_room or submit.admitted):
             run.end(Fault("busy"))

@@ -7,7 +7,6 @@ import time
 
 from prometheus_client.core import REGISTRY, Metric
 
-from tokenbus_protocol.card import ModelCard, card_digest, encode_card
 from tokenbus_protocol.messages import Fault, Heartbeat
 from tokenbus_protocol.process import StopSignals, first_of, run_process, tick_for_ever, until
 from tokenbus_protocol.process.bus import Bus
@@ -61,32 +60,23 @@ class Worker:
     async def _start(self) -> None:
         card = await self._engine.start()
         await self._bus.connect()
-        desk = self._open_desk(card)
+        desk = self._open_desk()
         if self._tracer is not None:
             from tokenbus_worker.spans import Spans
 
             desk.spans = Spans(self._tracer, card.names[0])
         await self._bus.subscribe(self._bus.subjects.worker(self._id), desk.receive)
+        desk.offer(card, self._engine.capacity)
         await self._bus.subscribe(self._bus.subjects.hello, desk.receive)
         self._bus.on_reconnect = desk.announce
-        desk.announce()
         self._desk = desk
         logger.info("Worker %s is serving %s", self._id, ", ".join(card.names))
 
-    def _open_desk(self, card: ModelCard) -> Desk:
-        encoded = encode_card(card)
-        identity = Heartbeat(
-            worker=self._id,
-            names=card.names,
-            card=card_digest(encoded),
-            capacity=self._engine.capacity,
-            state="serving",
-            running=0,
-            host=socket.gethostname(),
-            engine=self._settings.engine,
-        )
+    def _open_desk(self) -> Desk:
+        host, engine = socket.gethostname(), self._settings.engine
+        identity = Heartbeat(self._id, [], "", 0, "serving", 0, host=host, engine=engine)
         bus, loop = self._bus, asyncio.get_running_loop()
-        return Desk(self._engine, identity, encoded, bus.subjects, bus.send, time.monotonic, loop.call_soon)
+        return Desk(self._engine, identity, b"", bus.subjects, bus.send, time.monotonic, loop.call_soon)
 
     async def _serve(self, desk: Desk) -> int:
         death = asyncio.create_task(self._engine.died())

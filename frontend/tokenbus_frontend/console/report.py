@@ -62,7 +62,7 @@ def _queued_by_name(fleet: Fleet) -> Counter[str]:
 
 
 def _describe_worker(peer: Peer, has_card: bool) -> Json:
-    heartbeat = peer.first_heartbeat
+    heartbeat = peer.heartbeat
     return {
         "worker": peer.id,
         "names": heartbeat.names,

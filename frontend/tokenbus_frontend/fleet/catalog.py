@@ -42,7 +42,7 @@ class Catalog:
         """Why a worker that serves this name now cannot be used."""
         if self._unusable:
             for peer in self._roster.peers.values():
-                if peer.is_serving and peer.card in self._unusable and name in peer.first_heartbeat.names:
+                if peer.is_serving and peer.card in self._unusable and name in peer.heartbeat.names:
                     return ApiError(500, f"The model {name!r} cannot be served: {self._unusable[peer.card]}")
         return None
 

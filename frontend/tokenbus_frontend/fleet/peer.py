@@ -13,7 +13,7 @@ class Peer:
         self.id = heartbeat.worker
         self.card = heartbeat.card
         self.capacity = heartbeat.capacity
-        self.first_heartbeat = heartbeat
+        self.heartbeat = self.first_heartbeat = heartbeat
         self.subject = subject
         self.is_serving = True
         self.tickets: dict[int, Ticket] = {}
@@ -45,6 +45,7 @@ class Peer:
         )
 
     def update(self, heartbeat: Heartbeat, frontend: str, now: float) -> None:
+        self.heartbeat, self.card, self.capacity = heartbeat, heartbeat.card, heartbeat.capacity
         own_jobs = heartbeat.running_by_frontend.get(frontend, 0)
         self.other_jobs = heartbeat.running - own_jobs
         self.other_frontends = len(heartbeat.running_by_frontend) - (own_jobs > 0)

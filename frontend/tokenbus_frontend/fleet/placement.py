@@ -177,7 +177,9 @@ class Placement:
         if ticket.report is not None:
             job = msgspec.structs.replace(job, prompt_logprobs=None)
         resumed, was_accepted, trace = ticket.tokens[:], ticket.prompt_tokens is not None, ticket.order.trace
-        submit = Submit(self._frontend, serial, ticket.id, ticket.attempt, job, resumed, was_accepted, trace)
+        submit = Submit(
+            self._frontend, serial, ticket.id, ticket.attempt, job, resumed, was_accepted, trace, peer.card
+        )
         self._send(peer.subject, submit, self._subjects.bounce(self._frontend, peer.id, serial))
 
 

@@ -26,23 +26,24 @@ class Roster:
         self._clock = clock
 
     def note(self, heartbeat: Heartbeat) -> None:
-        if heartbeat.role != "whole" or heartbeat.requires:
-            return
-        now = self._clock()
-        peer = self.peers.get(heartbeat.worker)
-        if peer is None and heartbeat.state == "serving":
-            peer = self.peers[heartbeat.worker] = Peer(
-                heartbeat, self._subjects.worker(heartbeat.worker), now
-            )
+        now, peer = self._clock(), self.peers.get(heartbeat.worker)
+        takes_work = heartbeat.state == "serving" and heartbeat.role == "whole" and not heartbeat.requires
+        before = (peer.card, peer.capacity) if peer and peer.is_serving else None
+        if peer is None:
+            if not takes_work:
+                return
+            peer = Peer(heartbeat, self._subjects.worker(heartbeat.worker), now)
+            self.peers[peer.id] = peer
+        peer.update(heartbeat, self._frontend, now)
+        if not takes_work:
+            self.retire(peer)
+        elif before != (peer.card, peer.capacity):
+            peer.is_serving = True
             logger.info("Worker %s joined with %s", peer.id, ", ".join(heartbeat.names))
             self._regroup()
-        if peer is not None:
-            peer.update(heartbeat, self._frontend, now)
-            if heartbeat.state != "serving":
-                self.retire(peer)
 
     def retire(self, peer: Peer) -> None:
-        """Give it no new work. It keeps what it has."""
+        """Give it no new work until it says that it is serving. It keeps what it has."""
         if peer.is_serving:
             peer.is_serving = False
             logger.info("Worker %s is leaving", peer.id)
