@@ -99,7 +99,7 @@ class Order:
         self.error: ApiError | None = None
         self.pool: Pool | None = None
         self.deadline = 0.0
-        # Free workers that lately could not take it, so that a long line is not tested at every message.
+        # Workers that cannot run its next ticket, so that a long line is not tested again and again.
         self.passed_by: frozenset[Peer] = frozenset()
         # The worker that got the latest ticket, and that ticket's job.
         self.home: tuple[Peer, Job] | None = None

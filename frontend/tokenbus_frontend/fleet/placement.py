@@ -116,7 +116,6 @@ class Placement:
         for order in [*pool.line, *(ticket.order for ticket in pool.retries)]:
             if order.pool is not pool:
                 continue
-            order.passed_by = frozenset()
             if is_deserted if order.is_admitted else now >= order.deadline:
                 self.fail(order, self._waited_in_vain(pool))
             elif order.is_admitted and pool.fitness.strands(order, now - self._wait_seconds):
@@ -140,9 +139,11 @@ class Placement:
             if not order.passed_by.issuperset(free):
                 if self._place(order.unplaced[0], pool, free):
                     order.unplaced.popleft()
+                    order.passed_by = frozenset()
                     pool.line.end_turn(order)
                     return True
-                order.passed_by = frozenset(free)
+                if not order.is_suspect:
+                    order.passed_by |= frozenset(free)
         return False
 
     def _place(self, ticket: Ticket, pool: Pool, peers: list[Peer]) -> bool:

@@ -39,6 +39,8 @@ class Pool:
         self.peers = [peer for peer, card in serving if self.is_kin(card)]
         self.fitness.note(self.peers, dict(serving), now)
         self.capacity = sum(peer.capacity for peer in self.peers) or self.capacity
+        for order in self.open_orders:
+            order.passed_by = frozenset()
 
     def fit_for(self, ticket: Ticket, peers: list[Peer]) -> list[Peer]:
         return self.fitness.among(peers, ticket.job, ticket.prompt_tokens, len(ticket.tokens))

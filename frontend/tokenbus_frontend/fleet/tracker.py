@@ -47,7 +47,11 @@ class Tracker:
         elif isinstance(message, Step | Ledger) and (peer := self._roster.peers.get(message.worker)):
             peer.answered = self._clock()
             if isinstance(message, Step):
+                before = len(peer.tickets), peer.has_room
                 self._take_step(peer, message)
+                # Most steps make no room, and a line can be long.
+                if (len(peer.tickets), peer.has_room) == before:
+                    return
             else:
                 self._check_ledger(peer, message)
         self.fill()

@@ -146,3 +146,21 @@ def test_more_logprobs_than_a_worker_allows_go_to_one_that_allows_them():
     frontend.order(batch=4, logprobs=6)
     world.run(0.1)
     assert [worker.desk.running for worker in workers] == [4, 0]
+
+
+def test_a_request_that_waited_for_the_longer_context_tries_the_shorter_once_that_is_all_there_is():
+    world, frontend, long, short = two_contexts(capacity=1)
+    _, waiting = (frontend.order(tokens=60) for _ in range(2))
+    world.run(0.2)
+    long.desk.stop_taking_work()
+    world.run(0.2)
+    assert waiting.is_admitted and short.desk.running == 1
+
+
+def test_each_prompt_of_a_batch_goes_to_a_worker_that_fits_it():
+    world, frontend, _, short = two_contexts(capacity=1)
+    frontend.order(tokens=60)
+    batch = Order("request", [Job(prompt=[[1]], max_tokens=tokens) for tokens in (60, 40)])
+    frontend.placement.open(batch, frontend.roster.pools["card"], world.now)
+    world.run(3.5)
+    assert short.desk.running == 1
