@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from typing import Any
 
 import orjson
 from starlette.responses import PlainTextResponse, Response
