@@ -30,6 +30,10 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     special_tokens: dict[str, str] = {}
     # By name: "default", and for some models "tool_use". Empty if the model only completes text.
     chat_templates: dict[str, str] = {}
+    # The operator's variables for the chat template. A request's own come first.
+    default_template_kwargs: dict[str, Any] = {}
+    # How the template gets a message's content: "string", "openai" (a list of parts), or "auto" to probe.
+    content_format: str = "auto"
     # Formats that the operator named.
     reasoning_parser: str | None = None
     tool_call_parser: str | None = None

@@ -10,7 +10,7 @@ from tokenbus_frontend.prompt.probe import probe_images, probe_needs, render_sam
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.prompt.template import ChatTemplate
 from tokenbus_frontend.prompt.tokenizer import Tokenizer
-from tokenbus_frontend.prompt.variables import TemplateTool, template_tools, thinking_variables
+from tokenbus_frontend.prompt.variables import TemplateTool, over_defaults, template_tools, thinking_variables
 from tokenbus_frontend.request import Conversation, PromptSource
 from tokenbus_frontend.request.abilities import require
 from tokenbus_frontend.request.errors import invalid, unsupported
@@ -30,8 +30,9 @@ class _ChatFormat:
     def __init__(self, source: str, card: ModelCard, tokenizer: Tokenizer, guard: Guard | None) -> None:
         self._card = card
         self._guard = guard
-        self._template = ChatTemplate(source, card.special_tokens, guard.sign if guard else None)
-        self._needs = probe_needs(self._template)
+        sign = guard.sign if guard else None
+        self._template = ChatTemplate(source, card.special_tokens, sign, card.default_template_kwargs)
+        self._needs = probe_needs(self._template, card.content_format)
         samples = render_samples(self._template, self._needs)
         self._usually_composed = guard.composed_spellings(samples) if guard else set()
         self.placeholder = Placeholder(self._learn_images(tokenizer), tokenizer)
@@ -44,6 +45,8 @@ class _ChatFormat:
         roles, spellings = probe_images(self._template, self._needs, tokenizer.special_spellings)
         if suggested and not roles:
             roles, spellings = probe_images(self._template, self._needs, [suggested])
+        if self._card.content_format == "string":
+            roles = frozenset()
         text = "".join(spellings) or suggested
         signed = self._guard.sign(text) if self._guard else text
         self._needs = replace(self._needs, image_roles=roles, image_placeholder=signed)
@@ -69,6 +72,8 @@ class _ChatFormat:
             and conversation.toolset.choice != "none"
         ):
             raise unsupported("tools", _TOOLS_DROPPED)
+        if defaults := self._card.default_template_kwargs:
+            conversation = over_defaults(conversation, defaults)
         thinking = thinking_variables(conversation)
         messages = normalise(conversation.messages, self._needs, images)
         if images:

@@ -37,15 +37,20 @@ _SCHEMA = {
 _TOOLS = template_tools(Toolset([Tool("sample_tool", "sample purpose", _SCHEMA)]))
 
 
-def probe_needs(template: ChatTemplate) -> TemplateNeeds:
+def probe_needs(template: ChatTemplate, content_format: str = "auto") -> TemplateNeeds:
     needs = TemplateNeeds(knows_developer="developer" in template.words)
-    needs = _with_list_content(template, needs, _CHAT, ("user", "assistant"))
-    needs = _with_list_content(template, needs, [_SYSTEM, _USER], ("system",))
+    if content_format == "openai":
+        # Even so, vLLM gives a tool's result as a string, which is what most templates expect.
+        needs = replace(needs, list_content_roles=frozenset({"system", "user", "assistant"}))
+    elif content_format != "string":
+        needs = _with_list_content(template, needs, _CHAT, ("user", "assistant"))
+        needs = _with_list_content(template, needs, [_SYSTEM, _USER], ("system",))
     as_text = replace(needs, arguments_as_text=True)
     with_call = [_USER, _CALL]
     if _render(template, needs, with_call) is None and _render(template, as_text, with_call) is not None:
         needs = as_text
-    needs = _with_list_content(template, needs, _TOOL_USE, ("tool",))
+    if content_format != "string":
+        needs = _with_list_content(template, needs, _TOOL_USE, ("tool",))
     if "system" in needs.list_content_roles:
         needs = replace(needs, list_content_roles=needs.list_content_roles | {"developer"})
 

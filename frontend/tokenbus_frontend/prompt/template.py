@@ -21,17 +21,24 @@ _LONGEST_REASON = 500
 
 class ChatTemplate:
     def __init__(
-        self, source: str, special_tokens: Mapping[str, str], sign: Callable[[str], str] | None = None
+        self,
+        source: str,
+        special_tokens: Mapping[str, str],
+        sign: Callable[[str], str] | None = None,
+        defaults: Mapping[str, Any] | None = None,
     ) -> None:
+        """`defaults` are the operator's variables, whose special tokens count as the template's own."""
+        defaults = defaults or {}
         sandbox = Sandbox()
         tree = sandbox.parse(source)
         self.words = {node.value for node in tree.find_all(nodes.Const) if isinstance(node.value, str)}
         if sign:
             sign_literals(tree, sandbox, sign)
             special_tokens = {name: sign(spelling) for name, spelling in special_tokens.items()}
+            defaults = {name: sign(text) if type(text) is str else text for name, text in defaults.items()}
         self._template = sandbox.from_string(tree)
         self._reserved = frozenset({*_RESERVED, *sandbox.globals, *special_tokens})
-        self._variables = {**sandbox.globals, **special_tokens, "documents": None}
+        self._variables = {**sandbox.globals, **special_tokens, "documents": None, **defaults}
         # They are among our variables, and each render would otherwise walk their ChainMap.
         self._template.globals = {}
 
