@@ -23,11 +23,11 @@ class TokenizerFiles(msgspec.Struct, frozen=True, kw_only=True):
     response_template: dict[str, Any] | None
 
 
-def read_tokenizer(folder: Path, trust_remote_code: bool = False) -> TokenizerFiles:
+def read_tokenizer(folder: Path, trust_remote_code: bool = False, mode: str = "auto") -> TokenizerFiles:
     from transformers import AutoTokenizer
 
     # Beside vLLM, transformers would prefer a Mistral model's tekken.json, which frontends cannot run.
-    choice = {"mistral_format": False} if (folder / "tokenizer.json").exists() else {}
+    choice = {"mistral_format": False} if mode == "hf" or (folder / "tokenizer.json").exists() else {}
     try:
         tokenizer = AutoTokenizer.from_pretrained(str(folder), trust_remote_code=trust_remote_code, **choice)
     except Exception as error:  # The tokenizers library raises plain Exception.
@@ -72,15 +72,15 @@ def _by_name(templates: Any) -> dict[str, str]:
     return {"default": templates} if templates else {}
 
 
-async def read_tokenizer_without_torch(folder: Path) -> TokenizerFiles:
+async def read_tokenizer_without_torch(folder: Path, mode: str = "auto") -> TokenizerFiles:
     """transformers imports torch wherever it is installed, which takes seconds and hundreds of megabytes.
 
     Hiding torch cannot be undone, so it is done in a child process.
     """
     if "transformers" in sys.modules:
-        return await asyncio.to_thread(read_tokenizer, folder)
+        return await asyncio.to_thread(read_tokenizer, folder, mode=mode)
     child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", __name__, str(folder)),
+        *(sys.executable, "-P", "-m", __name__, str(folder), mode),
         stdout=asyncio.subprocess.PIPE,
         env={"TRANSFORMERS_VERBOSITY": "error", **os.environ},
     )
@@ -101,7 +101,7 @@ def _answer_parent() -> None:
     sys.modules["torch"] = None  # type: ignore[assignment]
     pipe, sys.stdout = sys.stdout.buffer, sys.stderr
     try:
-        pipe.write(msgspec.msgpack.encode(read_tokenizer(Path(sys.argv[1]))))
+        pipe.write(msgspec.msgpack.encode(read_tokenizer(Path(sys.argv[1]), mode=sys.argv[2])))
     except StartupError as error:
         pipe.write(msgspec.msgpack.encode(str(error)))
     pipe.flush()
