@@ -7,7 +7,7 @@ import orjson
 from tokenbus_frontend.grammar.loosening import unenforced_keyword
 from tokenbus_frontend.grammar.tags import Tag, one_of
 from tokenbus_frontend.request.errors import invalid, unsupported
-from tokenbus_frontend.request.schemas import is_circular
+from tokenbus_protocol.formats.schemas import is_circular
 from tokenbus_protocol.job import Grammar
 
 

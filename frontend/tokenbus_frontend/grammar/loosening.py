@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tokenbus_frontend.request.schemas import resolve
+from tokenbus_protocol.formats.schemas import resolve
 
 _TYPES = ("string", "number", "integer", "boolean", "null", "array", "object")
 _RANGES = (

@@ -8,10 +8,10 @@ from tokenbus_frontend.grammar.tags import BLANK, Tag, anything_until, one_of, o
 from tokenbus_frontend.output.decoder import active_toolset
 from tokenbus_frontend.output.opening import first_region, may_open_reasoning, prefill_of
 from tokenbus_frontend.output.piece import Role
-from tokenbus_frontend.output.regions import Region, ResponseFormat
 from tokenbus_frontend.request import Conversation, Toolset
 from tokenbus_frontend.request.errors import invalid, unsupported
 from tokenbus_protocol.formats.marker import Marker
+from tokenbus_protocol.formats.reading.regions import Region, ResponseFormat
 from tokenbus_protocol.formats.template import ResponseTemplate
 from tokenbus_protocol.job import Grammar
 

@@ -6,13 +6,13 @@ from tokenbus_frontend.output.echo import echo_prompt
 from tokenbus_frontend.output.lookout import Lookout, lookout_for
 from tokenbus_frontend.output.piece import Piece
 from tokenbus_frontend.output.pipeline import Pipeline
-from tokenbus_frontend.output.regions import Region
-from tokenbus_frontend.output.splitter import Splitter
 from tokenbus_frontend.output.stops import StopMatcher
 from tokenbus_frontend.output.writer import EVENT_OF_ROLE, EventWriter
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import Sampling
 from tokenbus_frontend.request.events import Echo, Event, FinishReason, Reasoning, Text
+from tokenbus_protocol.formats.reading.regions import Region
+from tokenbus_protocol.formats.reading.splitter import Splitter
 from tokenbus_protocol.job import Job, PromptReport, Scores
 
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 from tokenbus_frontend.output.choice import ChoiceOutput
 from tokenbus_frontend.output.opening import first_region, prefill_of
 from tokenbus_frontend.output.piece import Role
-from tokenbus_frontend.output.regions import Region, ResponseFormat
-from tokenbus_frontend.output.splitter import Splitter
 from tokenbus_frontend.output.vocabulary import Vocabulary
 from tokenbus_frontend.output.writer import EventWriter
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import Conversation, GenerationRequest, PromptSource, Toolset
 from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.formats.catalog import response_template_of
+from tokenbus_protocol.formats.reading.regions import Region, ResponseFormat
+from tokenbus_protocol.formats.reading.splitter import Splitter
 from tokenbus_protocol.job import Job
 
 __all__ = ["ChoiceOutput", "OutputDecoder", "Vocabulary", "active_toolset"]

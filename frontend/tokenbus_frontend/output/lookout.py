@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from tokenbus_frontend.output.piece import Role
-from tokenbus_frontend.output.regions import Region
+from tokenbus_protocol.formats.reading.regions import Region
 
 Lookout = Callable[[str], object]
 

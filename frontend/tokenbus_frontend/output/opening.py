@@ -2,9 +2,9 @@
 
 from functools import lru_cache
 
-from tokenbus_frontend.output.regions import Region, ResponseFormat
-from tokenbus_frontend.output.splitter import Splitter
 from tokenbus_frontend.request import Conversation, PromptSource
+from tokenbus_protocol.formats.reading.regions import Region, ResponseFormat
+from tokenbus_protocol.formats.reading.splitter import Splitter
 
 # Room for what a chat template writes between the start of a turn and its text.
 _HEADER_CHARACTERS = 160

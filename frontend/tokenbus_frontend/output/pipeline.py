@@ -6,11 +6,11 @@ A token is held whole until each of its bytes is settled, so that its text, id a
 from collections import deque
 
 from tokenbus_frontend.output.piece import Piece, Role
-from tokenbus_frontend.output.splitter import Splitter
 from tokenbus_frontend.output.stops import StopMatcher
 from tokenbus_frontend.output.utf8 import Utf8Gate
 from tokenbus_frontend.output.writer import EventWriter
 from tokenbus_frontend.request.events import Event
+from tokenbus_protocol.formats.reading.splitter import Splitter
 
 
 class Pipeline:

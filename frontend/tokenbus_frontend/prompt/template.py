@@ -7,9 +7,9 @@ from typing import Any
 from jinja2 import nodes
 
 from tokenbus_frontend.prompt.guard import unsigned
-from tokenbus_frontend.prompt.sandbox import Sandbox
 from tokenbus_frontend.prompt.signing import sign_literals
 from tokenbus_frontend.request.errors import invalid
+from tokenbus_protocol.formats.sandbox import Sandbox
 
 TemplateMessage = dict[str, Any]
 

@@ -5,11 +5,11 @@ from typing import Any
 import msgspec
 
 from tokenbus_frontend.grammar.turn import turn_grammar
-from tokenbus_frontend.output.regions import ResponseFormat
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import Conversation, GenerationRequest, PromptSource
 from tokenbus_frontend.request.errors import invalid, prompt_too_long
 from tokenbus_protocol.card import ModelCard
+from tokenbus_protocol.formats.reading.regions import ResponseFormat
 from tokenbus_protocol.job import Grammar, Job
 
 _ENGINE_FIELDS = (

@@ -20,9 +20,9 @@ from tests.frontend.output.call_formats import (
 from tests.frontend.output.harness import logprob_bytes
 from tests.support.tokenizers import KINDS, MARKERS
 from tokenbus_frontend.output.piece import Role
-from tokenbus_frontend.output.splitter import Splitter
 from tokenbus_frontend.request import Tool, Toolset
 from tokenbus_frontend.request.events import CallBroken, CallEnd
+from tokenbus_protocol.formats.reading.splitter import Splitter
 from tokenbus_protocol.formats.template import built_in_sources
 
 TYPES = {"text": "string", "count": "number", "flag": "boolean", "items": "array", "more": "object"}

@@ -6,8 +6,8 @@ from typing import Any
 
 import orjson
 
-from tokenbus_frontend.output.calls.cursor import Cursor, Malformed, Reading
 from tokenbus_protocol.formats.marker import compile_pattern
+from tokenbus_protocol.formats.reading.cursor import Cursor, Malformed, Reading
 
 # Leaves room for a reply's own nesting under orjson's limit on writing, which is 254.
 _DEEPEST = 100

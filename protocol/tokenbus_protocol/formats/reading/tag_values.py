@@ -6,8 +6,8 @@ from typing import Any
 
 import orjson
 
-from tokenbus_frontend.output.calls.json_text import is_json
-from tokenbus_frontend.request.schemas import resolve
+from tokenbus_protocol.formats.reading.json_text import is_json
+from tokenbus_protocol.formats.schemas import resolve
 
 _NEEDS_ESCAPE = re.compile(rb'["\\\x00-\x1f]')
 _PYTHON_WORDS = {b"True": b"true", b"False": b"false", b"None": b"null"}

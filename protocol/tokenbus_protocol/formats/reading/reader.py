@@ -4,13 +4,13 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
-from tokenbus_frontend.output.calls.cursor import LONGEST_MARKER, Cursor, Malformed, Reading
-from tokenbus_frontend.output.calls.json_text import is_json, pass_object, read_value
-from tokenbus_frontend.output.calls.tag_values import ValueType, escape
-from tokenbus_frontend.output.piece import Role, Verdict
-from tokenbus_frontend.request import Tool
 from tokenbus_protocol.formats.call_syntax import CallSyntax
 from tokenbus_protocol.formats.marker import compile_pattern
+from tokenbus_protocol.formats.reading.cursor import LONGEST_MARKER, Cursor, Malformed, Reading
+from tokenbus_protocol.formats.reading.json_text import is_json, pass_object, read_value
+from tokenbus_protocol.formats.reading.roles import Role, Verdict
+from tokenbus_protocol.formats.reading.tag_values import ValueType, escape
+from tokenbus_protocol.formats.schemas import Tool
 
 _CLOSING_TAG = compile_pattern(rb"</\w{1,64}>")
 
@@ -174,13 +174,13 @@ class CallReader:
     def _choose(self, name: object) -> None:
         if not isinstance(name, str) or name not in self._tools:
             raise Malformed
-        self._tool = self._tools[name]
+        self._name, self._tool = name, self._tools[name]
 
     def _announce(self) -> None:
         if self._tool is not None and not self._announced:
             self._announced = True
             self._settle(Role.CALL)
-            self._verdicts.append((Role.CALL_START, self._tool.name.encode()))
+            self._verdicts.append((Role.CALL_START, self._name.encode()))
 
     def _send(self) -> None:
         if self._announced:

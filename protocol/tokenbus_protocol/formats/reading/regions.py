@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from tokenbus_frontend.output.piece import Role
 from tokenbus_protocol.formats.call_syntax import CallSyntax
 from tokenbus_protocol.formats.marker import Marker, compile_pattern
+from tokenbus_protocol.formats.reading.roles import Role
 from tokenbus_protocol.formats.template import ResponseTemplate
 
 

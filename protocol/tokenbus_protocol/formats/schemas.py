@@ -1,6 +1,12 @@
 """Looks into the JSON schemas that clients send, which need not be valid."""
 
-from typing import Any
+from typing import Any, Protocol
+
+
+class Tool(Protocol):
+    @property
+    def parameters(self) -> dict[str, Any] | None:
+        """A JSON schema for the arguments."""
 
 
 def resolve(root: dict[str, Any], reference: object) -> dict[str, Any] | None:

@@ -3,11 +3,11 @@
 from collections import deque
 from collections.abc import Mapping
 
-from tokenbus_frontend.output.calls.cursor import LONGEST_MARKER
-from tokenbus_frontend.output.calls.reader import CallReader
-from tokenbus_frontend.output.piece import Role, Verdict
-from tokenbus_frontend.output.regions import Region
-from tokenbus_frontend.request import Tool
+from tokenbus_protocol.formats.reading.cursor import LONGEST_MARKER
+from tokenbus_protocol.formats.reading.reader import CallReader
+from tokenbus_protocol.formats.reading.regions import Region
+from tokenbus_protocol.formats.reading.roles import Role, Verdict
+from tokenbus_protocol.formats.schemas import Tool
 
 
 class Splitter:

@@ -1,0 +1,1 @@
+"""Reads output as it arrives. Each reader of calls is a generator that yields when it needs more bytes."""
