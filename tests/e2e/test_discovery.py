@@ -10,7 +10,7 @@ import msgspec
 from tokenbus_protocol import card
 
 encode = card.encode_card
-card.encode_card = lambda own: encode(msgspec.structs.replace(own, reasoning_parser="of_a_later_release"))
+card.encode_card = lambda own: encode(msgspec.structs.replace(own, tokenizer="of a later release"))
 """
 
 
