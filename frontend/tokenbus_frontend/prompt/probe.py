@@ -1,10 +1,13 @@
 """Learns what a template needs by rendering sample conversations, since its source could say it any way."""
 
+import re
 from itertools import combinations
 
 from msgspec.structs import replace
 
-from tokenbus_frontend.prompt.messages import TemplateNeeds, normalise
+from tokenbus_frontend.prompt.calls import named_id
+from tokenbus_frontend.prompt.messages import normalise
+from tokenbus_frontend.prompt.needs import TemplateNeeds
 from tokenbus_frontend.prompt.template import ChatTemplate
 from tokenbus_frontend.prompt.variables import TemplateTool, template_tools
 from tokenbus_frontend.request import Message, Tool, ToolCall, Toolset
@@ -12,6 +15,7 @@ from tokenbus_frontend.request.errors import ApiError
 from tokenbus_protocol.job import Media
 
 _RULE = "sample rule"
+_THOUGHT = "sample thought"
 _SYSTEM = Message("system", [_RULE])
 _USER = Message("user", ["sample question"])
 _ASSISTANT = Message("assistant", ["sample answer"])
@@ -58,12 +62,61 @@ def probe_needs(template: ChatTemplate, content_format: str = "auto") -> Templat
     with_tools = _render_with(template, needs, [_USER], _TOOLS)
     takes_calls = _render(template, needs, _TOOL_USE) is not None
     later = [_USER, _ASSISTANT, _LATER_SYSTEM, _FOLLOW_UP]
-    return replace(
+    needs = replace(
         needs,
         drops_first_system=first_system is not None and _RULE not in first_system,
         takes_later_system=_shows(template, needs, later) and _shows(template, needs, [_SYSTEM, *later]),
         drops_tools=with_tools is not None and "sample_tool" not in with_tools,
         short_call_ids=takes_calls and _render(template, needs, _LONG_CALL_ID) is None,
+    )
+    if content_format != "string":
+        needs = _with_reasoning_as_part(template, needs)
+    return _with_call_habits(template, needs) if takes_calls else needs
+
+
+def _with_reasoning_as_part(template: ChatTemplate, needs: TemplateNeeds) -> TemplateNeeds:
+    """Many templates keep reasoning only since the last question, so the samples end before another."""
+    samples = [
+        [_USER, replace(_ASSISTANT, reasoning=_THOUGHT)],
+        [_USER, replace(_CALL, reasoning=_THOUGHT), _RESULT],
+    ]
+
+    def shows_thought(candidate: TemplateNeeds) -> bool:
+        texts = [_render(template, candidate, sample) or "" for sample in samples]
+        # With its key, it is a list of parts printed whole.
+        return any(_THOUGHT in text and not re.search("thinking['\"]: ", text) for text in texts)
+
+    as_part = replace(needs, reasoning_as_part=True)
+    return as_part if not shows_thought(needs) and shows_thought(as_part) else needs
+
+
+def _with_call_habits(template: ChatTemplate, needs: TemplateNeeds) -> TemplateNeeds:
+    # They are not among the tools, so only a call or its result can show these names.
+    first, second = ToolCall("sampleid1", "first_tool", {}), ToolCall("sampleid2", "second_tool", {})
+
+    def rendered(*turns: Message) -> str | None:
+        return _render(template, needs, [_USER, *turns])
+
+    def shows(call: ToolCall, text: str | None) -> bool:
+        return text is not None and (call.name in text or str(call.id) in text)
+
+    calling = replace(_CALL, tool_calls=[first])
+    one = rendered(calling) or ""
+    together = rendered(replace(_CALL, tool_calls=[first, second]))
+    in_turn = rendered(calling, _RESULT, replace(_CALL, tool_calls=[second])) or ""
+    talking = replace(calling, parts=_ASSISTANT.parts)
+    hides_name = shows(first, one) and first.name not in one and not needs.short_call_ids
+    if named_id(second.name, 0) in in_turn:
+        # The template numbers the calls itself, and their results must say the same.
+        needs = replace(needs, named_call_ids="turn")
+    elif named_id(second.name, 1) in in_turn or hides_name:
+        # Or it shows no name, so that the id has to carry it.
+        needs = replace(needs, named_call_ids="conversation")
+    return replace(
+        needs,
+        one_call_a_turn=shows(second, in_turn) and not shows(second, together),
+        one_text_before_calls=rendered(talking) is not None
+        and rendered(replace(talking, reasoning=_THOUGHT)) is None,
     )
 
 
