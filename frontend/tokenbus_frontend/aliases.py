@@ -4,6 +4,7 @@ MOVED = {
     "tokenbus_frontend.answer": "tokenbus_frontend.generation.answer",
     "tokenbus_frontend.app": "tokenbus_frontend.server.app",
     "tokenbus_frontend.dialects.base": "tokenbus_frontend.pipeline.dialect",
+    "tokenbus_frontend.dialects.vllm.token_logprobs": "tokenbus_frontend.dialects.common.token_logprobs",
     "tokenbus_frontend.errors": "tokenbus_frontend.request.errors",
     "tokenbus_frontend.events": "tokenbus_frontend.request.events",
     "tokenbus_frontend.family": "tokenbus_frontend.server.family",

@@ -51,6 +51,8 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     vector_sizes: VectorSizes | None = None
     # A frontend uses a feature only if it is listed, since an older worker would ignore its fields.
     abilities: list[str] = msgspec.field(default_factory=lambda: ["generate"])
+    # Likewise for fields of a job: those of `JOB_OPTIONS` that the engine heeds.
+    job_options: list[str] = []
 
 
 def encode_card(card: ModelCard) -> bytes:

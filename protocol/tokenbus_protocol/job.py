@@ -27,6 +27,9 @@ class Media(msgspec.Struct, frozen=True):
 
 Segment = list[int] | Media
 
+# Fields that a worker would ignore unless its card lists them in `job_options`.
+JOB_OPTIONS = ("allowed_token_ids", "bad_words", "logprob_token_ids")
+
 
 class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     prompt: list[Segment]
@@ -45,11 +48,17 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     seed: int | None = None
     logit_bias: dict[int, float] = {}
     stop_token_ids: list[int] = []
+    # If any, only these may be generated.
+    allowed_token_ids: list[int] = []
+    # Runs of tokens that the answer may not complete.
+    bad_words: list[list[int]] = []
     ignore_eos: bool = False
     grammar: Grammar | None = None
     # How many alternatives to report at each position; None reports no scores at all.
     logprobs: int | None = None
     prompt_logprobs: int | None = None
+    # If any, the answer's alternatives are these and the token itself, however many `logprobs` says.
+    logprob_token_ids: list[int] = []
     cache_salt: str | None = None
     # For speech: its ISO 639-1 code, unless it is to be detected, and text that guides style and spelling.
     language: str | None = None
@@ -64,6 +73,10 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def media(self) -> list[Media]:
         return [segment for segment in self.prompt if isinstance(segment, Media)]
+
+    def options(self) -> list[str]:
+        """Those of `JOB_OPTIONS` that it uses."""
+        return [name for name in JOB_OPTIONS if getattr(self, name)]
 
 
 class Scores(msgspec.Struct, array_like=True, gc=False):
@@ -88,3 +101,5 @@ class PromptReport(msgspec.Struct, omit_defaults=True):
     token_ids: list[int] | None = None
     # The prompt's embedding, if that was the task: finite little-endian float32s.
     vector: bytes = b""
+    # Beside `scores`, if the engine knows: each token's place among all, 1 for the likeliest.
+    ranks: list[int | None] | None = None

@@ -37,4 +37,5 @@ def covers(card: ModelCard, other: ModelCard) -> bool:
         and card.max_images >= other.max_images
         and card.max_logprobs >= other.max_logprobs
         and set(card.abilities) >= set(other.abilities)
+        and set(card.job_options) >= set(other.job_options)
     )

@@ -196,3 +196,35 @@ def test_a_hang_up_frees_the_worker(client, vllm_cluster):
         wait_until(lambda: running() == 1, "the job to be reported")
     wait_until(lambda: running() == 0, "the job to end", timeout=30)
     assert text(chat(client)) == PARIS
+
+
+def test_bad_words_and_allowed_tokens_bind_the_sampler(client):
+    assert "Paris" not in text(chat(client, bad_words=["Paris"]))
+    answer = text(chat(client, bad_words=["capital of"]))
+    assert answer.startswith("The capital") and "capital of" not in answer
+    assert set(ids(chat(client, allowed_token_ids=[300, 301], max_tokens=4))) <= {300, 301}
+
+
+def test_prompt_logprobs_are_the_echos_and_rank_every_token(client):
+    prompt = "The capital of France is cheese"
+    [choice] = complete(client, prompt, echo=True, logprobs=0, prompt_logprobs=0, max_tokens=0).choices
+    scored = [entry for position in choice.prompt_logprobs[1:] for entry in position.values()]
+    assert [entry["logprob"] for entry in scored] == choice.logprobs.token_logprobs[1:]
+    assert (scored[1]["rank"], scored[-1]["decoded_token"]) == (1, " cheese") and scored[-1]["rank"] > 20
+
+
+def test_listed_tokens_are_scored_and_the_rest_of_the_batch_keeps_its_alternatives(client):
+    def alternatives(max_tokens, **fields):
+        fields |= {"logprobs": 3, "return_tokens_as_token_ids": True, "ignore_eos": True}
+        reply = complete(client, "Once upon a time", max_tokens=max_tokens, **fields)
+        return reply.choices[0].logprobs.top_logprobs
+
+    alone = alternatives(12)
+    best, _, third = alone[0]
+    with ThreadPoolExecutor(1) as pool:
+        listing = pool.submit(alternatives, 24, logprob_token_ids=[7, int(third.removeprefix("token_id:"))])
+        beside = alternatives(12)
+    first = listing.result()[0]
+    assert list(first) == [best, third, "token_id:7"]
+    assert first[third] == pytest.approx(alone[0][third], abs=1e-3)
+    assert list(map(set, beside)) == list(map(set, alone))

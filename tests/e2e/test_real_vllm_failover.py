@@ -39,6 +39,14 @@ REQUESTS = {
     "repetition penalty": {**STORY, "repetition_penalty": 1.3},
     "penalties": {**STORY, "presence_penalty": 1.5, "frequency_penalty": 1.5, "logprobs": 1},
     "min_tokens": {**STORY, "ignore_eos": False, "min_tokens": 40, "logit_bias": {"2": 100}},
+    "allowed and listed": {
+        **STORY,
+        "allowed_token_ids": [260, 281, 28],
+        "logprobs": 0,
+        "logprob_token_ids": [7],
+    },
+    # It would say " cat" every time, and may not say it twice running.
+    "bad words": {**STORY, "logit_bias": {"2644": 100}, "bad_words": ["cat cat"]},
     "seeded": {**STORY, "temperature": 1, "seed": 7, "n": 2},
 }
 

@@ -86,7 +86,8 @@ def test_generate_scores_the_prompt_and_the_output_each_to_its_own_depth(sim_clu
         ({}, {"temperature": 3}, "sampling_params.temperature"),
         ({}, {"n": 0}, "sampling_params.n"),
         ({}, {"logprobs": -1}, "sampling_params.logprobs"),
-        ({}, {"bad_words": ["a"]}, "sampling_params.bad_words"),
+        ({}, {"bad_words": [""]}, "sampling_params.bad_words"),
+        ({}, {"logprob_token_ids": [1]}, "sampling_params.logprob_token_ids"),
         ({}, {"structured_outputs": {"json": "{"}}, "sampling_params.structured_outputs.json"),
     ],
 )

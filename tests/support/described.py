@@ -14,7 +14,12 @@ _FUNCTION = {"name": "weather", "parameters": tool_model.WEATHER_SCHEMA}
 _CHAT_EXTRAS = {"tools": [{"type": "function", "function": _FUNCTION}], "logprobs": True, "max_tokens": 99}
 # What to add to an example, so that its reply has every optional member.
 EXTRAS = {
-    "/v1/chat/completions": {**_CHAT_EXTRAS, "top_logprobs": 2, "return_token_ids": True},
+    "/v1/chat/completions": {
+        **_CHAT_EXTRAS,
+        "top_logprobs": 2,
+        "return_token_ids": True,
+        "prompt_logprobs": 1,
+    },
     "/v1/chat/completions/batch": {**_CHAT_EXTRAS, "return_token_ids": True},
     "/v1/completions": {"echo": True, "logprobs": 2, "return_token_ids": True},
     "/v1/responses": {

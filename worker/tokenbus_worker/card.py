@@ -30,6 +30,7 @@ class LoadedModel:
     generation_defaults: dict[str, float | int]
     vector_sizes: VectorSizes | None = None
     abilities: tuple[str, ...] = ("generate",)
+    job_options: tuple[str, ...] = ()
     max_images: int = 0
     image_placeholder: str = ""
 
@@ -82,6 +83,7 @@ def build_card(
         image_placeholder=model.image_placeholder,
         vector_sizes=model.vector_sizes,
         abilities=list(model.abilities),
+        job_options=list(model.job_options),
     )
     added_tokens = {token.content for token in msgspec.json.decode(card.tokenizer, type=_Added).added_tokens}
     try:

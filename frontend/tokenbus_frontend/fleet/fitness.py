@@ -32,10 +32,12 @@ class Fitness:
         context = self._context_for(job, prompt_tokens, answered)
         images = sum(each.kind == "image" for each in job.media())
         logprobs = max(job.logprobs or 0, job.prompt_logprobs or 0)
+        options = set(job.options())
 
         def can_run(card: ModelCard) -> bool:
             is_within = images <= card.max_images and logprobs <= card.max_logprobs
-            return is_within and context <= card.max_model_len and job.task in card.abilities
+            is_able = job.task in card.abilities and options.issubset(card.job_options)
+            return is_within and is_able and context <= card.max_model_len
 
         return [peer for peer in peers if peer not in self.lesser or can_run(self.lesser[peer])]
 

@@ -8,7 +8,7 @@ from tokenbus_frontend.model import Model
 from tokenbus_frontend.model.task import Task
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import GenerationRequest
-from tokenbus_frontend.request.events import Event, Usage
+from tokenbus_frontend.request.events import Event, Reasoning, Usage
 from tokenbus_frontend.tasks.generate import GENERATE
 
 # Bounds the size of one write, and how long a reader that catches up holds the event loop.
@@ -75,7 +75,7 @@ class Generation:
             self._close_ticket(ticket)
             if position > 1 and ticket.choice == 0 and self.order.first_token_at is not None:
                 self.seconds_per_token = (time.monotonic() - self.order.first_token_at) / (position - 1)
-        return events
+        return events if self.request.include_reasoning else list(map(_without_reasoning, events))
 
     def has_unread(self, ticket: Ticket) -> bool:
         output = self._outputs[ticket.choice]
@@ -120,3 +120,8 @@ class Generation:
                 if all(ticket.prompt_tokens is None for ticket in self.tickets[first : first + n]):
                     usage.prompt_tokens -= self.prompt_tokens(first)
         return usage
+
+
+def _without_reasoning(event: Event) -> Event:
+    """A bare event keeps the tokens, so that ids and running counts still add up."""
+    return Event(event.choice, "", event.token_ids, event.logprobs) if type(event) is Reasoning else event

@@ -6,6 +6,7 @@ from tokenbus_frontend.model.task import Task
 from tokenbus_frontend.output.decoder import OutputDecoder
 from tokenbus_frontend.prompt.builder import PromptBuilder
 from tokenbus_frontend.prompt.prompt import Prompt
+from tokenbus_frontend.prompt.truncation import truncated
 from tokenbus_frontend.request import Conversation, GenerationRequest, PromptSource
 from tokenbus_frontend.request.abilities import require
 from tokenbus_frontend.request.errors import ApiError, prompt_too_long
@@ -39,10 +40,11 @@ class Model:
         for source in request.prompts:
             refuse_hopeless(source, self)
         add_special_tokens, salt = request.add_special_tokens, request.cache_salt
-        return [
+        prompts = (
             self.prompts.build(source, add_special_tokens=add_special_tokens, cache_salt=salt)
             for source in request.prompts
-        ]
+        )
+        return [truncated(prompt, request, self.card, self.outputs.vocabulary.decode) for prompt in prompts]
 
 
 def refuse_hopeless(source: PromptSource, model: Model) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Set
 
-from tokenbus_frontend.output.echo import echo_prompt
+from tokenbus_frontend.output.echo import echo_prompt, echo_report
 from tokenbus_frontend.output.lookout import Lookout, lookout_for
 from tokenbus_frontend.output.piece import Piece
 from tokenbus_frontend.output.pipeline import Pipeline
@@ -87,7 +87,7 @@ class ChoiceOutput:
 
     def begin(self, report: PromptReport, events: list[Event]) -> None:
         if self._echoes:
-            events.append(self.echo(report.scores))
+            events.append(echo_report(self._prompt, report, self._writer))
 
     def echo(self, scores: list[Scores | None] | None) -> Echo:
         return echo_prompt(self._prompt, scores, self._writer)

@@ -7,7 +7,27 @@ from tokenbus_frontend.output.vocabulary import Vocabulary
 from tokenbus_frontend.output.writer import EventWriter
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request.events import Echo
-from tokenbus_protocol.job import Scores
+from tokenbus_protocol.job import PromptReport, Scores
+
+
+def echo_report(prompt: Prompt, report: PromptReport, writer: EventWriter) -> Echo:
+    """The engine scored the prompt to one depth, and the echo and `prompt_logprobs` each take their own."""
+    request = writer.request
+    if request.echo:
+        echo = echo_prompt(prompt, report.scores, writer)
+    else:
+        echo = Echo(writer.index, "", [], [] if writer.scored else None)
+    if request.prompt_logprobs is not None:
+        for entry in echo.logprobs or ():
+            del entry.top[request.logprobs :]
+        ids, raw = prompt.token_ids, writer.vocabulary.raw
+        unknown = [None] * len(ids)
+        echo.prompt_logprobs = []
+        for token, scores, rank in zip(ids, report.scores or unknown, report.ranks or unknown, strict=True):
+            entry = writer.entry(token, raw(token), scores, 0)
+            entry.top, entry.rank = entry.top[: request.prompt_logprobs], rank
+            echo.prompt_logprobs.append(entry)
+    return echo
 
 
 def echo_prompt(prompt: Prompt, scores: list[Scores | None] | None, writer: EventWriter) -> Echo:

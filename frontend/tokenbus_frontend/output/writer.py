@@ -33,12 +33,14 @@ class EventWriter:
         "ids",
         "index",
         "offset",
+        "request",
         "scored",
         "vocabulary",
     )
 
     def __init__(self, index: int, request: GenerationRequest, vocabulary: Vocabulary) -> None:
         self.index = index
+        self.request = request
         self.vocabulary = vocabulary
         self.scored = request.logprobs is not None
         self.covers_all = self.scored and request.logprobs_cover == "all"

@@ -92,7 +92,8 @@ class Pipeline:
             validate(request)
             # A worker counts a prompt's images as it accepts it. That is too late to give the prompt's
             # ids, and to refuse any but the first prompt before the 200.
-            is_exact = request.logprobs_cover == "all" or len(request.prompts) > 1
+            gives_ids = request.logprobs_cover == "all" or request.prompt_logprobs is not None
+            is_exact = gives_ids or len(request.prompts) > 1
             return await self._prompts(request, Model.prepare, is_large=is_large, is_exact=is_exact)
 
     async def run(self, prepared: Prepared, encoder: Callable[[Progress], Encoder], sink: Sink) -> None:

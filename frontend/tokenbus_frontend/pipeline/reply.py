@@ -82,7 +82,7 @@ class Reply:
         self._has_written = False
         self._keep_alive_timer: asyncio.TimerHandle | None = None
         # A scored prompt comes whole, and one message can bring many: too much work for a callback.
-        scores_prompts = call.request.echo and call.request.logprobs is not None
+        scores_prompts = call.request.prompt_alternatives is not None
         self._order.notify = self._leave_to_task if scores_prompts else self._on_news
 
     async def send(self) -> None:

@@ -127,6 +127,13 @@ class PromptBuilder:
             return self._from_text(source, add_special_tokens is not False)
         return self._from_token_ids(source)
 
+    def spellings_of(self, words: list[str]) -> list[list[int]]:
+        """Each word's tokens, at the start of a text and after a space."""
+        texts = (space + word.lstrip() for word in words for space in ("", " "))
+        return [
+            list(ids) for ids in dict.fromkeys(tuple(self._tokenizer.encode(text)) for text in texts) if ids
+        ]
+
     def _from_conversation(
         self, conversation: Conversation, add_special_tokens: bool, cache_salt: str | None
     ) -> Prompt:

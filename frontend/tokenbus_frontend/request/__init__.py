@@ -77,6 +77,8 @@ class Sampling(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defau
     ignore_eos: bool | None = None
     include_stop_str_in_output: bool | None = None
     skip_special_tokens: bool | None = None
+    allowed_token_ids: list[int] | None = None
+    bad_words: list[str] | None = None
 
 
 class TaskOptions(msgspec.Struct, frozen=True, tag=True):
@@ -103,6 +105,16 @@ class GenerationRequest(msgspec.Struct, kw_only=True):
     logprobs: int | None = None
     # "answer": entries whose bytes join to the answer. "all": an untrimmed entry for every token id.
     logprobs_cover: Literal["answer", "all"] = "answer"
+    # Report these tokens and the chosen one, in place of the likeliest.
+    logprob_token_ids: list[int] | None = None
+    # Score the prompt with this many alternatives, apart from any echo.
+    prompt_logprobs: int | None = None
+    # False leaves out the reasoning's text. Its tokens still count.
+    include_reasoning: bool = True
+    # Keep this many tokens of each prompt, or with -1 as many as leave room for the answer.
+    truncate_prompt_tokens: int | None = None
+    # The side that is cut off.
+    truncation_side: Literal["left", "right"] = "left"
     # Repeat a raw prompt before the answer, scored if `logprobs` is set.
     echo: bool = False
     # Whether the tokenizer adds BOS and the like. None: to raw text, but not to a conversation.
@@ -112,6 +124,12 @@ class GenerationRequest(msgspec.Struct, kw_only=True):
     numbered_prompts: bool = False
     # The dialect's names for fields, for errors: {"max_tokens": "options.num_predict"}.
     spelling: Mapping[str, str] = {}
+
+    @property
+    def prompt_alternatives(self) -> int | None:
+        """How many an engine must report for each prompt token. None if the prompt is not scored."""
+        echoed = self.logprobs if self.echo else None
+        return echoed if self.prompt_logprobs is None else max(self.prompt_logprobs, echoed or 0)
 
     def spell(self, field: str) -> str:
         return self.spelling.get(field, field)

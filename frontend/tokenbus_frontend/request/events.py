@@ -28,6 +28,8 @@ class TokenLogprob(msgspec.Struct, gc=False):
     top: list[Alternative]
     # In characters of the choice's text, an echoed prompt included.
     offset: int
+    # Its place among all tokens, 1 for the likeliest. An engine may tell it for a prompt's.
+    rank: int | None = None
 
 
 class Event(msgspec.Struct, gc=False):
@@ -39,7 +41,9 @@ class Event(msgspec.Struct, gc=False):
 
 
 class Echo(Event, gc=False):
-    """The prompt, repeated. It has no `token_ids`."""
+    """The prompt, repeated. It has no `token_ids`, and no text if only `prompt_logprobs` was asked for."""
+
+    prompt_logprobs: list[TokenLogprob] | None = None
 
 
 class Text(Event, gc=False):

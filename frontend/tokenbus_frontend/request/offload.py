@@ -23,10 +23,12 @@ async def run_aside_if(is_large: bool, work: Callable[[], T]) -> T:
 
 def is_much_to_render(request: GenerationRequest, usage: Usage) -> bool:
     """Of an unstreamed reply."""
+    if (depth := request.prompt_logprobs) is not None:
+        return usage.total_tokens * request.n * (1 + max(depth, request.logprobs or 0)) > _LOGPROBS_TO_RENDER
     tokens = usage.completion_tokens + (usage.prompt_tokens * request.n if request.echo else 0)
     if request.logprobs is None:
         return tokens > _TOKENS_TO_RENDER
-    return tokens * (1 + request.logprobs) > _LOGPROBS_TO_RENDER
+    return tokens * (1 + (len(request.logprob_token_ids or ()) or request.logprobs)) > _LOGPROBS_TO_RENDER
 
 
 def conversation_length(request: GenerationRequest) -> int:

@@ -14,6 +14,10 @@ MAX_TOOL_NAME_CHARACTERS = 256
 MAX_STOPS = 256
 MAX_STOP_CHARACTERS = 1024
 MAX_STOP_TOKEN_IDS = 1024
+MAX_ALLOWED_TOKEN_IDS = 1024
+MAX_LOGPROB_TOKEN_IDS = 128
+MAX_BAD_WORDS = 128
+MAX_BAD_WORD_CHARACTERS = 1024
 MAX_LOGIT_BIASES = 1024
 MAX_LOGIT_BIAS = 100
 MAX_LOGPROBS = 20
@@ -46,8 +50,9 @@ def validate(request: GenerationRequest) -> None:
     _check_range(spell("n"), request.n, 1, MAX_N)
     _check_prompts(request)
     validate_sampling(request.sampling, spell)
-    if request.logprobs is not None:
-        _check_range(spell("logprobs"), request.logprobs, 0, MAX_LOGPROBS)
+    _check_logprobs(request)
+    if (kept := request.truncate_prompt_tokens) is not None and kept < 1 and kept != -1:
+        raise invalid(spell("truncate_prompt_tokens"), f"must be at least 1, or -1, got {kept}")
     if request.cache_salt is not None:
         _check_text(spell("cache_salt"), request.cache_salt, MAX_CACHE_SALT_CHARACTERS)
     if request.grammar is not None and request.grammar.kind != "json_object":
@@ -66,6 +71,12 @@ def validate_sampling(sampling: Sampling, spell: Spell) -> None:
             _check_text(spell("stop"), stop, MAX_STOP_CHARACTERS)
     if sampling.stop_token_ids:
         _check_token_ids(spell("stop_token_ids"), sampling.stop_token_ids, MAX_STOP_TOKEN_IDS)
+    if sampling.allowed_token_ids:
+        _check_token_ids(spell("allowed_token_ids"), sampling.allowed_token_ids, MAX_ALLOWED_TOKEN_IDS)
+    if sampling.bad_words:
+        _check_count(spell("bad_words"), sampling.bad_words, MAX_BAD_WORDS)
+        for word in sampling.bad_words:
+            _check_text(spell("bad_words"), word.lstrip(), MAX_BAD_WORD_CHARACTERS)
     if sampling.logit_bias:
         _check_token_ids(spell("logit_bias"), sampling.logit_bias, MAX_LOGIT_BIASES)
         for bias in sampling.logit_bias.values():
@@ -78,6 +89,20 @@ def validate_conversation(conversation: Conversation, field: str = "messages") -
         raise invalid("continue_final_message", "cannot be combined with `add_generation_prompt`")
     if conversation.toolset is not None:
         _check_toolset(conversation.toolset)
+
+
+def _check_logprobs(request: GenerationRequest) -> None:
+    spell = request.spell
+    if request.logprobs is not None:
+        _check_range(spell("logprobs"), request.logprobs, 0, MAX_LOGPROBS)
+    if request.logprob_token_ids:
+        _check_token_ids(spell("logprob_token_ids"), request.logprob_token_ids, MAX_LOGPROB_TOKEN_IDS)
+        if request.logprobs is None:
+            raise invalid(spell("logprob_token_ids"), "needs `logprobs` to be set")
+    if request.prompt_logprobs is not None:
+        _check_range(spell("prompt_logprobs"), request.prompt_logprobs, 0, MAX_LOGPROBS)
+        if request.stream:
+            raise invalid(spell("prompt_logprobs"), "cannot be streamed")
 
 
 def _check_toolset(toolset: Toolset) -> None:

@@ -18,7 +18,9 @@ class Generate(Task, frozen=True):
         return model.text_prompts(request)
 
     def jobs(self, request: GenerationRequest, model: Model, prompts: list[Prompt]) -> list[Job]:
-        return make_jobs(request, prompts, model.card, model.outputs.format)
+        words = request.sampling.bad_words
+        bad_words = model.prompts.spellings_of(words) if words else None
+        return make_jobs(request, prompts, model.card, model.outputs.format, bad_words)
 
     def output(
         self, choice: int, request: GenerationRequest, model: Model, prompt: Prompt, job: Job

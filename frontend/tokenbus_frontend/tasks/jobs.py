@@ -7,7 +7,7 @@ import msgspec
 from tokenbus_frontend.grammar.turn import turn_grammar
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import Conversation, GenerationRequest, PromptSource
-from tokenbus_frontend.request.errors import invalid, prompt_too_long
+from tokenbus_frontend.request.errors import invalid, prompt_too_long, unsupported
 from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.formats.reading.regions import ResponseFormat
 from tokenbus_protocol.job import Grammar, Job
@@ -24,14 +24,23 @@ _ENGINE_FIELDS = (
     "logit_bias",
     "stop_token_ids",
     "ignore_eos",
+    "allowed_token_ids",
 )
 _RANDOM_SEED = -1
+_NOT_HEEDED = (
+    "is not supported by this model's workers: they are of an older release, "
+    "or their engine's options rule it out"
+)
 
 
 def make_jobs(
-    request: GenerationRequest, prompts: list[Prompt], card: ModelCard, response_format: ResponseFormat
+    request: GenerationRequest,
+    prompts: list[Prompt],
+    card: ModelCard,
+    response_format: ResponseFormat,
+    bad_words: list[list[int]] | None = None,
 ) -> list[Job]:
-    """One job for each choice."""
+    """One job for each choice. `bad_words` are the request's, as tokens."""
     _check_against_model(request, card)
     defaults = {**request.api_defaults, **card.generation_defaults}
     fields: dict[str, Any] = {}
@@ -39,6 +48,10 @@ def make_jobs(
         value = getattr(request.sampling, name)
         if value is not None or (value := defaults.get(name)) is not None:
             fields[name] = value
+    if bad_words:
+        fields["bad_words"] = bad_words
+    if request.logprob_token_ids:
+        fields["logprob_token_ids"] = list(dict.fromkeys(request.logprob_token_ids))
     jobs = []
     for source, prompt in zip(request.prompts, prompts, strict=True):
         job = Job(
@@ -47,13 +60,16 @@ def make_jobs(
             seed=_seed(request, 0),
             grammar=_grammar(request, source, prompt, response_format),
             logprobs=request.logprobs,
-            prompt_logprobs=request.logprobs if request.echo else None,
+            prompt_logprobs=request.prompt_alternatives,
             cache_salt=request.cache_salt,
             **fields,
         )
         if job.min_tokens > job.max_tokens:
             problem = f"is {job.min_tokens}, but at most {job.max_tokens} tokens can be generated"
             raise invalid(request.spell("min_tokens"), problem)
+        for option in job.options():
+            if option not in card.job_options:
+                raise unsupported(request.spell(option), _NOT_HEEDED)
         jobs.append(job)
         jobs += [msgspec.structs.replace(job, seed=_seed(request, sample)) for sample in range(1, request.n)]
     return jobs
@@ -67,7 +83,9 @@ def _grammar(
     grammar = turn_grammar(response_format, source, prompt.text or "", request.grammar)
     # Engines refuse these beside a grammar, and `strict` alone is not worth a refusal.
     is_advisory = request.grammar is None and source.toolset is not None and source.toolset.choice == "auto"
-    return None if is_advisory and (request.sampling.min_tokens or request.sampling.ignore_eos) else grammar
+    sampling = request.sampling
+    clashes = sampling.min_tokens or sampling.ignore_eos or sampling.allowed_token_ids
+    return None if is_advisory and clashes else grammar
 
 
 def _max_tokens(request: GenerationRequest, prompt: Prompt, card: ModelCard, default: float | None) -> int:
@@ -89,12 +107,15 @@ def _seed(request: GenerationRequest, sample: int) -> int | None:
 
 
 def _check_against_model(request: GenerationRequest, card: ModelCard) -> None:
-    if request.logprobs is not None and request.logprobs > card.max_logprobs:
-        raise invalid(request.spell("logprobs"), f"must be at most {card.max_logprobs} for this model")
+    for field in ("logprobs", "prompt_logprobs"):
+        if (getattr(request, field) or 0) > card.max_logprobs:
+            raise invalid(request.spell(field), f"must be at most {card.max_logprobs} for this model")
     sampling = request.sampling
     for field, token_ids in (
         ("logit_bias", sampling.logit_bias),
         ("stop_token_ids", sampling.stop_token_ids),
+        ("allowed_token_ids", sampling.allowed_token_ids),
+        ("logprob_token_ids", request.logprob_token_ids),
     ):
         for token in token_ids or ():
             if not 0 <= token < card.vocab_size:

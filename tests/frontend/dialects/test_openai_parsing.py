@@ -44,6 +44,7 @@ def test_every_sampling_field_reaches_the_request(parse):
         **{"presence_penalty": 0.2, "frequency_penalty": 0.3, "repetition_penalty": 1.1, "seed": 0},
         **{"logit_bias": {"7": -100}, "stop": "x", "stop_token_ids": [4], "ignore_eos": True},
         **{"include_stop_str_in_output": True, "skip_special_tokens": False},
+        **{"allowed_token_ids": [5], "bad_words": ["no"]},
     }
     expected = {**values, "logit_bias": {7: -100}, "stop": ["x"]}
     assert msgspec.structs.asdict(parse(**values).sampling) == expected
@@ -52,7 +53,9 @@ def test_every_sampling_field_reaches_the_request(parse):
 @on_both_routes
 def test_nulls_empty_lists_and_unknown_fields_pass(parse):
     names = {*ChatFields.__struct_fields__, *ConversationFields.__struct_fields__, "echo", "tools", "novel"}
-    request = parse(**dict.fromkeys(names - {"messages"}) | {"logit_bias": [], "bad_words": [], "extra": 1})
+    request = parse(
+        **dict.fromkeys(names - {"messages"}) | {"logit_bias": [], "logits_processors": [], "extra": 1}
+    )
     assert (request.model, request.sampling, request.n, request.stream) == (None, Sampling(), 1, False)
 
 
@@ -105,10 +108,8 @@ def test_a_malformed_field_is_named_by_its_path_in_a_short_message(fields, path)
         (chat, "chat_template", None, "{{ messages }}"),
         (chat, "guided_json", None, {"type": "object"}),
         (chat, "use_beam_search", False, True),
-        (completion, "prompt_logprobs", None, 0),
         (completion, "best_of", 1, 2),
         (completion, "suffix", "", "end"),
-        (completion, "truncate_prompt_tokens", None, 5),
     ],
 )
 def test_an_unimplemented_field_is_refused_unless_it_changes_nothing(parse, field, harmless, meaningful):

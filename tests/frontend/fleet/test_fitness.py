@@ -10,9 +10,11 @@ IMAGE = Media("image", b"")
 JOBS = {
     "images": Job(prompt=[[1], IMAGE, IMAGE], max_tokens=40),
     "speech": Job(prompt=[[1]], task="transcribe", max_tokens=40),
+    "bad words": Job(prompt=[[1]], bad_words=[[7]], max_tokens=40),
 }
 CARDS = {
-    "card": card(abilities=["generate", "images", "transcribe"], max_images=2),
+    "card": card(abilities=["generate", "images", "transcribe"], max_images=2, job_options=["bad_words"]),
+    "older": card(abilities=["generate", "images", "transcribe"], max_images=2),
     "text": card(),
     "one image": card(abilities=["generate", "images", "transcribe"], max_images=1),
 }
@@ -34,9 +36,10 @@ def fleet(lesser_card):
     return world, frontend, able
 
 
-def test_a_prompt_goes_only_to_workers_that_take_as_many_images():
-    world, frontend, _ = fleet("one image")
-    orders = [start(frontend, JOBS["images"]) for _ in range(4)]
+@pytest.mark.parametrize(("lesser_card", "kind"), [("one image", "images"), ("older", "bad words")])
+def test_a_job_goes_only_to_workers_that_take_its_images_and_options(lesser_card, kind):
+    world, frontend, _ = fleet(lesser_card)
+    orders = [start(frontend, JOBS[kind]) for _ in range(4)]
     world.run(3)
     assert all(map(is_whole, orders))
 

@@ -217,3 +217,12 @@ async def test_a_prefill_longer_than_the_stall_time_is_progress(start):
     assert (await sim.run("Hello")).finish == "length"
     assert not death.done()
     death.cancel()
+
+
+@pytest.mark.parametrize("cut", range(1, 6))
+async def test_a_bad_word_is_barred_across_the_place_where_an_answer_resumes(start, cut):
+    sim = await start()
+    prompt, fields = "[[[a red fox a red fox]]]", {"bad_words": [sim.encode(" red fox")]}
+    tokens = (await sim.run(prompt, **fields)).tokens
+    assert "red fox" not in sim.tokenizer.decode(tokens)
+    assert tokens[:cut] + (await sim.run(prompt, tokens[:cut], **fields)).tokens == tokens

@@ -130,6 +130,8 @@ def test_a_configuration_that_rejects_processors_gets_none(options):
         ({"repetition_penalty": 1.2, "min_tokens": 1}, False, False),
         ({"seed": 0, "temperature": 0}, False, False),
         ({"seed": 0}, True, False),
+        ({"bad_words": [[1]], "allowed_token_ids": [1, 2]}, False, False),
+        ({"bad_words": [[1, 2]]}, True, True),
         ({"presence_penalty": 1}, True, True),
         ({"frequency_penalty": -1}, True, True),
         ({"grammar": Grammar("json_object")}, True, True),

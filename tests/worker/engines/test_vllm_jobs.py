@@ -9,6 +9,7 @@ from unittest.mock import AsyncMock
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from tests.support.processes import wait_until
 from tests.worker.engines.recording import Recording
@@ -125,3 +126,11 @@ def test_engine_processes_do_not_outlive_a_killed_worker():
             return True
 
     assert wait_until(has_ended, "the child to end")
+
+
+@pytest.mark.parametrize("bad_words", [[[3]] * 129, [[3] * 1025]], ids=["words", "tokens"])
+async def test_bad_words_that_would_overflow_the_samplers_tables_are_refused(llm, bad_words):
+    card, job = replace(CARD, job_options=["bad_words"]), replace(JOB, bad_words=bad_words)
+    await generation.generate(llm, card, job, [], recording := Recording())
+    assert recording.refusal[0] == "bad_words" and "at most" in recording.refusal[1]
+    llm.enqueue.assert_not_called()

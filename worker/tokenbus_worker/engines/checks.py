@@ -57,6 +57,8 @@ def checked_prompt(job: Job, resumed: list[int], card: ModelCard) -> list[int]:
     _check_ids(job.stop_token_ids, "stop_token_ids", card)
     _check_ids(job.logit_bias, "logit_bias", card)
     _check_numbers(job, card)
+    if options := job.options():
+        _check_options(job, options, card)
     if job.grammar:
         _check_grammar(job.grammar)
     return prompt
@@ -66,6 +68,27 @@ def _check_ids(ids: Collection[int], field: str, card: ModelCard) -> None:
     for token in (min(ids), max(ids)) if ids else ():
         if not 0 <= token < card.vocab_size:
             raise Refusal(f"{field} has id {token}, outside the vocabulary of {card.vocab_size}", field)
+
+
+def _check_options(job: Job, options: list[str], card: ModelCard) -> None:
+    for option in options:
+        if option not in card.job_options:
+            raise Refusal(f"This worker does not take {option}", option)
+    if not all(job.bad_words):
+        raise Refusal("bad_words has a word of no tokens", "bad_words")
+    _check_ids([token for word in job.bad_words for token in word], "bad_words", card)
+    _check_ids(job.logprob_token_ids, "logprob_token_ids", card)
+    _check_ids(job.allowed_token_ids, "allowed_token_ids", card)
+    if not job.allowed_token_ids:
+        return
+    # With no token left, a sampler takes any.
+    if job.grammar:
+        raise Refusal("allowed_token_ids cannot be combined with structured output", "allowed_token_ids")
+    barred = {word[-1] for word in job.bad_words}
+    if job.min_tokens:
+        barred.update(job.stop_token_ids, card.eos_token_ids)
+    if barred.issuperset(job.allowed_token_ids):
+        raise Refusal("bad_words or min_tokens could bar all of allowed_token_ids", "allowed_token_ids")
 
 
 def _check_numbers(job: Job, card: ModelCard) -> None:

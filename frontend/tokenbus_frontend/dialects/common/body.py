@@ -42,10 +42,10 @@ def parse_form_fields(form: Json, shape: type[Fields]) -> Fields:
         raise _named(str(failure)) from None
 
 
-def refuse_unsupported(body: Json, fields: Unsupported) -> None:
+def refuse_unsupported(body: Json, fields: Unsupported, reason: str = "is not supported") -> None:
     for field, value in body.items():
         if field in fields and value is not None and value != [] and value not in fields[field]:
-            raise unsupported(field)
+            raise unsupported(field, reason)
 
 
 def _named(message: str) -> ApiError:

@@ -40,3 +40,9 @@ class ToolCall(TypedDict):
     id: str
     type: Literal["function"]
     function: CalledFunction
+
+
+class PromptToken(TypedDict):
+    logprob: float
+    rank: int | None
+    decoded_token: str

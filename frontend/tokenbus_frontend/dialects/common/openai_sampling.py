@@ -7,22 +7,19 @@ from tokenbus_frontend.dialects.common.body import Unsupported
 from tokenbus_frontend.request import Sampling
 
 UNSUPPORTED_SAMPLING: Unsupported = {
-    "allowed_token_ids": (),
-    "bad_words": (),
     "best_of": (1,),
     "ec_transfer_params": ({},),
     "kv_transfer_params": ({},),
     "length_penalty": (1,),
     "logits_processors": (),
-    "logprob_token_ids": (),
-    "prompt_logprobs": (),
     "repetition_detection": ({},),
     "return_token_offsets": (False,),
-    "truncate_prompt_tokens": (),
     "use_beam_search": (False,),
     "vllm_xargs": ({},),
     "watermarking": (False,),
 }
+
+ONLY_CHAT_AND_COMPLETIONS = "is supported only on /v1/chat/completions and /v1/completions"
 
 
 class SamplingFields(msgspec.Struct, kw_only=True):
@@ -43,6 +40,8 @@ class SamplingFields(msgspec.Struct, kw_only=True):
     ignore_eos: bool | None = None
     include_stop_str_in_output: bool | None = None
     skip_special_tokens: bool | None = None
+    allowed_token_ids: list[int] | None = None
+    bad_words: list[str] | None = None
 
     @property
     def max_tokens_field(self) -> str:
@@ -67,4 +66,6 @@ class SamplingFields(msgspec.Struct, kw_only=True):
             ignore_eos=self.ignore_eos,
             include_stop_str_in_output=self.include_stop_str_in_output,
             skip_special_tokens=self.skip_special_tokens,
+            allowed_token_ids=self.allowed_token_ids,
+            bad_words=self.bad_words,
         )

@@ -23,12 +23,16 @@ class BatchFields(TemplateFields, kw_only=True):
 
 
 class BatchEncoder(ChatEncoder):
-    """Unstreamed, `prompt_token_ids` moves into the choices, since the prompts differ."""
+    """Unstreamed, a prompt's ids and logprobs move into the choices, since the prompts differ."""
 
     def render_content(self, choice: ChoiceAnswer) -> Json:
-        return super().render_content(choice) | self.prompt_token_ids(choice.index)
+        return (
+            super().render_content(choice)
+            | self.prompt_token_ids(choice.index)
+            | self.prompt_logprobs(choice)
+        )
 
-    def shared_prompt(self) -> Json:
+    def shared_prompt(self, first: ChoiceAnswer | None = None) -> Json:
         return {}
 
 
@@ -42,7 +46,7 @@ def parse_batch(body: Json) -> Call:
             raise invalid(f"messages[{index}]", "must not be empty")
         conversations.append(batch.conversation_of(parse_messages(messages, f"messages[{index}]")))
     fields = parse_fields(body, ChatFields)
-    return Call(fields.chat_request(conversations), partial(BatchEncoder, fields))
+    return Call(fields.chat_request(conversations), partial(BatchEncoder, fields, echoes=bool(fields.echo)))
 
 
 def _check_repeats(body: Json, conversations: int) -> None:

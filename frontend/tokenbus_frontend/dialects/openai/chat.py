@@ -19,8 +19,6 @@ UNSUPPORTED: Unsupported = {
     **UNSUPPORTED_FORMATS,
     **UNSUPPORTED_CONVERSATION,
     "audio": (),
-    "echo": (False,),
-    "include_reasoning": (True,),
     "modalities": (["text"],),
     "moderation": (),
     "return_prompt_text": (False,),
@@ -32,9 +30,12 @@ _SPELLING = {"logprobs": "top_logprobs", "prompt": "messages"}
 class ChatFields(GenerationFields, kw_only=True):
     logprobs: bool | None = None
     top_logprobs: ranges.Alternatives | None = None
+    include_reasoning: bool | None = None
+    echo: bool | None = None
 
     def chat_request(self, conversations: list[PromptSource]) -> GenerationRequest:
         request = self.request(new_id("chatcmpl-"), conversations, _SPELLING)
+        request.include_reasoning = self.include_reasoning is not False
         if self.logprobs:
             request.logprobs = self.top_logprobs or 0
         elif self.top_logprobs:
@@ -46,4 +47,4 @@ def parse_chat(body: Json) -> Call:
     refuse_unsupported(body, UNSUPPORTED)
     conversation = parse_fields(body, ConversationFields).conversation()
     fields = parse_fields(body, ChatFields)
-    return Call(fields.chat_request([conversation]), partial(ChatEncoder, fields))
+    return Call(fields.chat_request([conversation]), partial(ChatEncoder, fields, echoes=bool(fields.echo)))

@@ -28,7 +28,8 @@ class CompletionEncoder(ChoicesEncoder):
         return completion_logprobs(entries, self.token_name)
 
     def render_content(self, choice: ChoiceAnswer) -> Json:
-        return {"text": choice.echo + choice.text, **self.prompt_token_ids(choice.index)}
+        prompt = self.prompt_token_ids(choice.index) | self.prompt_logprobs(choice)
+        return {"text": choice.echo + choice.text, **prompt}
 
     def _prompt_once(self, choice: int) -> bytes:
         if choice not in self._prompt_unsent:

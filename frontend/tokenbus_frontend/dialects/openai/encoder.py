@@ -9,11 +9,12 @@ from tokenbus_frontend.dialects.common import sse
 from tokenbus_frontend.dialects.common.openai_errors import error_body
 from tokenbus_frontend.dialects.common.openai_logprobs import TokenName, name_by_id, name_by_text
 from tokenbus_frontend.dialects.common.openai_usage import RunningUsage, StreamOptions, render_usage
+from tokenbus_frontend.dialects.common.token_logprobs import prompt_logprobs
 from tokenbus_frontend.dialects.openai.fields import GenerationFields
 from tokenbus_frontend.generation.answer import Answer, ChoiceAnswer
 from tokenbus_frontend.pipeline.dialect import Encoder, Json, Progress
 from tokenbus_frontend.request.errors import ApiError
-from tokenbus_frontend.request.events import Event, Finish, TokenLogprob, Usage
+from tokenbus_frontend.request.events import Echo, Event, Finish, TokenLogprob, Usage
 
 _NO_STREAM_OPTIONS = StreamOptions()
 _PLAIN_TAIL = b',"logprobs":null,"finish_reason":null}]}' + sse.END
@@ -75,6 +76,12 @@ class ChoicesEncoder(Encoder):
 
     def prompt_token_ids(self, choice: int) -> Json:
         return {"prompt_token_ids": self.progress.prompt_token_ids(choice)} if self.with_token_ids else {}
+
+    def prompt_logprobs(self, choice: ChoiceAnswer) -> Json:
+        depth, echo = self.progress.request.prompt_logprobs, choice.events[0]
+        if depth is None or not isinstance(echo, Echo):
+            return {}
+        return {"prompt_logprobs": prompt_logprobs(echo.prompt_logprobs or [], depth)}
 
     def keep_alive(self) -> bytes:
         return sse.KEEP_ALIVE

@@ -1,5 +1,7 @@
 """The fields that chat completions and completions have in common."""
 
+from typing import Literal
+
 from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.openai_formats import ResponseFormat, StructuredOutputs, parse_grammar
 from tokenbus_frontend.dialects.common.openai_sampling import SamplingFields
@@ -18,6 +20,10 @@ class GenerationFields(SamplingFields, kw_only=True):
     cache_salt: str | None = None
     return_token_ids: bool | None = None
     return_tokens_as_token_ids: bool | None = None
+    logprob_token_ids: list[int] | None = None
+    prompt_logprobs: ranges.Alternatives | None = None
+    truncate_prompt_tokens: int | None = None
+    truncation_side: Literal["left", "right"] | None = None
 
     def request(self, id: str, prompts: list[PromptSource], spelling: dict[str, str]) -> GenerationRequest:
         grammar_field = "response_format" if self.structured_outputs is None else "structured_outputs"
@@ -30,6 +36,10 @@ class GenerationFields(SamplingFields, kw_only=True):
             n=1 if self.n is None else self.n,
             grammar=parse_grammar(self.response_format, self.structured_outputs),
             logprobs_cover="all" if self.return_token_ids else "answer",
+            logprob_token_ids=self.logprob_token_ids,
+            prompt_logprobs=self.prompt_logprobs,
+            truncate_prompt_tokens=self.truncate_prompt_tokens,
+            truncation_side=self.truncation_side or "left",
             add_special_tokens=self.add_special_tokens,
             cache_salt=self.cache_salt,
             spelling={"max_tokens": self.max_tokens_field, "grammar": grammar_field, **spelling},

@@ -2,7 +2,13 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from tokenbus_frontend.dialects.common.openai_replies import ChosenToken, FinishReason, ToolCall, Usage
+from tokenbus_frontend.dialects.common.openai_replies import (
+    ChosenToken,
+    FinishReason,
+    PromptToken,
+    ToolCall,
+    Usage,
+)
 
 
 class _Choice(TypedDict):
@@ -11,6 +17,7 @@ class _Choice(TypedDict):
     stop_reason: str | int | None
     token_ids: NotRequired[list[int]]
     prompt_token_ids: NotRequired[list[int]]
+    prompt_logprobs: NotRequired[list[dict[str, PromptToken] | None]]
 
 
 class _Envelope(TypedDict):
@@ -42,6 +49,7 @@ class ChatCompletion(_Envelope):
     object: Literal["chat.completion"]
     choices: list[ChatChoice]
     prompt_token_ids: NotRequired[list[int]]
+    prompt_logprobs: NotRequired[list[dict[str, PromptToken] | None]]
 
 
 class CompletionLogprobs(TypedDict):

@@ -6,9 +6,10 @@ from starlette.requests import Request
 
 from tokenbus_frontend.dialects.common.body import parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.ids import new_id
+from tokenbus_frontend.dialects.common.openai_sampling import ONLY_CHAT_AND_COMPLETIONS
 from tokenbus_frontend.dialects.responses.encoder import ResponseEncoder
 from tokenbus_frontend.dialects.responses.exchange import Exchange
-from tokenbus_frontend.dialects.responses.fields import UNSUPPORTED, ResponseFields
+from tokenbus_frontend.dialects.responses.fields import CHAT_ONLY, UNSUPPORTED, ResponseFields
 from tokenbus_frontend.dialects.responses.item_ids import RESPONSE_PREFIX
 from tokenbus_frontend.dialects.responses.items import parse_items
 from tokenbus_frontend.pipeline import Pipeline
@@ -37,6 +38,7 @@ async def count_input_tokens(http: Request, pipeline: Pipeline) -> Json:
 
 def _parse(body: Json) -> tuple[GenerationRequest, Exchange]:
     refuse_unsupported(body, UNSUPPORTED)
+    refuse_unsupported(body, CHAT_ONLY, ONLY_CHAT_AND_COMPLETIONS)
     id = new_id(RESPONSE_PREFIX)
     fields, items = parse_fields(body, ResponseFields), parse_items(body, id)
     if not (items or fields.previous_response_id):

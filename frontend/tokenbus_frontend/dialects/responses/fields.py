@@ -33,6 +33,7 @@ UNSUPPORTED: Unsupported = {
     "prompt": (),
     "response_format": (),
 }
+CHAT_ONLY: Unsupported = {"logprob_token_ids": (), "prompt_logprobs": (), "truncate_prompt_tokens": ()}
 
 
 class TextFormat(msgspec.Struct, omit_defaults=True):
@@ -73,6 +74,7 @@ class ResponseFields(SamplingFields, kw_only=True):
     chat_template_kwargs: Json | None = None
     structured_outputs: StructuredOutputs | None = None
     cache_salt: str | None = None
+    include_reasoning: bool | None = None
 
     @property
     def max_tokens_field(self) -> str:
@@ -99,6 +101,7 @@ class ResponseFields(SamplingFields, kw_only=True):
             grammar=parse_grammar(self._response_format(), self.structured_outputs),
             logprobs=(self.top_logprobs or 0) if wants_logprobs else None,
             cache_salt=self.cache_salt,
+            include_reasoning=self.include_reasoning is not False,
             spelling={
                 "max_tokens": self.max_tokens_field,
                 "messages": "input",

@@ -2,7 +2,7 @@
 
 from tokenbus_frontend.dialects.common.examples import CHAT, MODEL
 from tokenbus_frontend.dialects.common.openai_errors import error_body
-from tokenbus_frontend.dialects.vllm import replies
+from tokenbus_frontend.dialects.vllm import replies, server
 from tokenbus_frontend.dialects.vllm.generate import parse_generate
 from tokenbus_frontend.dialects.vllm.generate_fields import GenerateFields
 from tokenbus_frontend.dialects.vllm.tokenizer import (
@@ -35,10 +35,12 @@ _DETOKENIZE = About(
     reply=replies.Detokenized,
 )
 _INFO = About("Show a model's special tokens and chat template", query=InfoQuery)
+_VERSION = About("Show the version of tokenbus", reply=replies.ServerVersion)
 
 ROUTES: list[Route] = [
     GeneratingRoute(("/inference/v1/generate",), parse_generate, error_body, _GENERATE),
     PlainRoute("POST", ("/tokenize",), tokenize, error_body, _TOKENIZE),
     PlainRoute("POST", ("/detokenize",), detokenize, error_body, _DETOKENIZE),
     PlainRoute("GET", ("/tokenizer_info",), tokenizer_info, error_body, _INFO),
+    PlainRoute("GET", ("/version",), server.version, error_body, _VERSION),
 ]

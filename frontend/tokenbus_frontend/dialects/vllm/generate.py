@@ -5,7 +5,7 @@ from functools import partial
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.ids import new_id
 from tokenbus_frontend.dialects.common.openai_formats import parse_grammar
-from tokenbus_frontend.dialects.common.openai_sampling import UNSUPPORTED_SAMPLING
+from tokenbus_frontend.dialects.common.openai_sampling import ONLY_CHAT_AND_COMPLETIONS, UNSUPPORTED_SAMPLING
 from tokenbus_frontend.dialects.vllm.generate_encoder import ID_PREFIX, GenerateEncoder
 from tokenbus_frontend.dialects.vllm.generate_fields import GenerateFields, SamplingParams
 from tokenbus_frontend.pipeline import Pipeline
@@ -21,13 +21,14 @@ UNSUPPORTED: Unsupported = {
     "kv_transfer_params": ({},),
 }
 UNSUPPORTED_PARAMS: Unsupported = {
-    **{field: harmless for field, harmless in UNSUPPORTED_SAMPLING.items() if field != "prompt_logprobs"},
+    **UNSUPPORTED_SAMPLING,
     "extra_args": ({},),
     "guided_decoding": (),
     "prompt_logprob_start": (0,),
     "prompt_logprob_token_ids": (),
     "trace_decode_token_ids": (),
 }
+_CHAT_ONLY: Unsupported = {"logprob_token_ids": (), "truncate_prompt_tokens": ()}
 _SPELLING = {
     **{field: f"sampling_params.{field}" for field in SamplingParams.__struct_fields__},
     "grammar": "sampling_params.structured_outputs",
@@ -65,8 +66,10 @@ def parse_generate(body: Json) -> Call:
 
 def _checked_grammar(body: Json, params: SamplingParams) -> Grammar | None:
     """The shared checks name fields as if they were at the top of the body."""
+    given = body.get("sampling_params") or {}
     try:
-        refuse_unsupported(body.get("sampling_params") or {}, UNSUPPORTED_PARAMS)
+        refuse_unsupported(given, UNSUPPORTED_PARAMS)
+        refuse_unsupported(given, _CHAT_ONLY, ONLY_CHAT_AND_COMPLETIONS)
         return parse_grammar(None, params.structured_outputs)
     except ApiError as error:
         raise error.spelled({str(error.field): f"sampling_params.{error.field}"}) from None

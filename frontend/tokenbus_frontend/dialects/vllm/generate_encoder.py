@@ -8,8 +8,8 @@ from tokenbus_frontend.dialects.common import sse
 from tokenbus_frontend.dialects.common.openai_errors import error_body
 from tokenbus_frontend.dialects.common.openai_logprobs import chat_logprobs, name_by_text
 from tokenbus_frontend.dialects.common.openai_usage import RunningUsage, StreamOptions, render_usage
+from tokenbus_frontend.dialects.common.token_logprobs import output_logprobs, prompt_logprobs
 from tokenbus_frontend.dialects.vllm.generate_fields import GenerateFields, SamplingParams
-from tokenbus_frontend.dialects.vllm.token_logprobs import output_logprobs, prompt_logprobs
 from tokenbus_frontend.generation.answer import Answer
 from tokenbus_frontend.pipeline.dialect import Encoder, Json, Progress
 from tokenbus_frontend.request.errors import ApiError

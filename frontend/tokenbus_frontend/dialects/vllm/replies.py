@@ -3,6 +3,7 @@
 from typing import Literal, NotRequired, TypedDict
 
 from tokenbus_frontend.dialects.common.openai_replies import FinishReason, Usage
+from tokenbus_frontend.dialects.common.openai_replies import PromptToken as PromptToken  # Released here.
 from tokenbus_frontend.pipeline.dialect import Json
 
 
@@ -13,12 +14,6 @@ class TokenChoice(TypedDict):
     logprobs: Json | None
     finish_reason: FinishReason
     stop_reason: str | int | None
-
-
-class PromptToken(TypedDict):
-    logprob: float
-    rank: int | None
-    decoded_token: str
 
 
 class GeneratedTokens(TypedDict):
@@ -41,3 +36,7 @@ class Tokenized(TypedDict):
 
 class Detokenized(TypedDict):
     prompt: str
+
+
+class ServerVersion(TypedDict):
+    version: str

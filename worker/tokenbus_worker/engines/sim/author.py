@@ -4,6 +4,7 @@ import random
 import re
 import zlib
 from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -51,7 +52,7 @@ class Author:
         words = random.Random(0).choices(_WORDS.split(), k=_RING_WORDS)
         self._ring = [t for t in self._encode(" " + " ".join(words)) if t not in card.eos_token_ids]
 
-    def answer(self, job: Job, prompt: list[int], resumed_count: int) -> Answer:
+    def answer(self, job: Job, prompt: list[int], resumed_count: int, resumed: Sequence[int] = ()) -> Answer:
         varies = self._vary and job.temperature > 0
         offset = random.getrandbits(32) if varies else zlib.crc32(array("I", prompt))
         limit = min(job.max_tokens, self._card.max_model_len - len(prompt))
@@ -61,6 +62,8 @@ class Author:
             script += filler.tokens(len(script), min(job.min_tokens, limit)) + self._card.eos_token_ids[:1]
         unstopped = Answer(script or [], self._ring, offset, limit, "length")
         stops = {*job.stop_token_ids, *(() if job.ignore_eos else self._card.eos_token_ids)}
+        if job.allowed_token_ids or job.bad_words:
+            return self._censored(unstopped, job, stops, resumed)
         first = max(job.min_tokens, resumed_count - 1)
         # The ring has no EOS, and one turn of it shows whether it has a stop token.
         last = len(unstopped.script) + (first + len(self._ring) if job.stop_token_ids else 0)
@@ -78,6 +81,36 @@ class Author:
             top_ids = [(token + rank) % self._size if rank else token for rank in ranks]
             scores.append(Scores(logprob, top_ids, [logprob - rank for rank in ranks]))
         return scores
+
+    def listed_scores(self, tokens: list[int], start: int, listed: list[int]) -> list[Scores]:
+        """Each token and the `listed` ones, which are far less likely."""
+        scores = self.scores(tokens, start, 1)
+        for token, each in zip(tokens, scores, strict=True):
+            others = [other for other in listed if other != token]
+            each.top_ids += others
+            each.top_logprobs += [each.logprob - 2 - place for place in range(len(others))]
+        return scores
+
+    def _censored(self, free: Answer, job: Job, stops: set[int], resumed: Sequence[int]) -> Answer:
+        """The same answer, with another token wherever the job bars one."""
+        allowed = set(job.allowed_token_ids)
+        substitutes = job.allowed_token_ids or range(self._size)
+        beginnings: dict[int, list[list[int]]] = {}
+        for *beginning, last in job.bad_words:
+            beginnings.setdefault(last, []).append(beginning)
+        said = list(resumed)
+
+        def may_say(token: int) -> bool:
+            if (allowed and token not in allowed) or (token in stops and len(said) < job.min_tokens):
+                return False
+            return not any(not each or said[-len(each) :] == each for each in beginnings.get(token, ()))
+
+        for wanted in free.tokens(len(said), free.length):
+            if said and said[-1] in stops:
+                break
+            others = (substitutes[(wanted + step) % len(substitutes)] for step in range(len(substitutes)))
+            said.append(wanted if may_say(wanted) else next(filter(may_say, others), wanted))
+        return Answer(said, self._ring, 0, len(said), "stop" if said and said[-1] in stops else "length")
 
     def _script(self, prompt: list[int]) -> list[int] | None:
         # Decoding a long prompt would be most of a job's cost.

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from tokenbus_protocol.errors import StartupError
+from tokenbus_protocol.job import JOB_OPTIONS
 from tokenbus_worker.card import LoadedModel
 from tokenbus_worker.engines.sim.arguments import SimArguments
 from tokenbus_worker.engines.sim.embedding import vector_sizes
@@ -29,6 +30,7 @@ def describe_model(folder: Path, arguments: SimArguments, tokenizer_size: int) -
         max_model_len=arguments.max_model_len or context,
         vocab_size=max(config.get("vocab_size") or 0, tokenizer_size),
         max_logprobs=20,
+        job_options=JOB_OPTIONS,
         vector_sizes=vector_sizes(config),
         eos_token_ids=eos_token_ids(generation or config),
         generation_defaults=sampling_defaults(

@@ -45,7 +45,7 @@ class Scheduler:
         return not self._waiting and not self._running
 
     def add(self, job: Job, prompt: list[int], resumed: list[int], sink: Sink) -> Sequence:
-        answer = self._author.answer(job, prompt, len(resumed))
+        answer = self._author.answer(job, prompt, len(resumed), resumed)
         sequence = Sequence(job, prompt, list(resumed), answer, sink, position=len(resumed))
         self._waiting[sequence] = None
         return sequence
@@ -84,6 +84,7 @@ class Scheduler:
             report.cached_tokens = min(cached, len(prompt))
         else:
             report.scores = [None, *self._author.scores(prompt[1:], 1, job.prompt_logprobs)]
+            report.ranks = [None, *[1] * (len(prompt) - 1)]
         return (len(tokens) - cached) * self._prefill_seconds
 
     def decode(self) -> None:
@@ -96,7 +97,9 @@ class Scheduler:
                 self.remove(sequence)
             tokens = answer.tokens(start, end)
             scores = None
-            if alternatives is not None:
+            if alternatives is not None and (listed := sequence.job.logprob_token_ids):
+                scores = self._author.listed_scores(tokens, len(sequence.prompt) + start, listed)
+            elif alternatives is not None:
                 scores = self._author.scores(tokens, len(sequence.prompt) + start, alternatives)
             report, sequence.report = sequence.report, None
             sequence.sink.emit(tokens, scores, finish, report)

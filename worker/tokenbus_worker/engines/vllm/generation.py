@@ -12,7 +12,7 @@ from tokenbus_worker.engines.base import Sink
 from tokenbus_worker.engines.checks import Refusal, checked_prompt, end_if_spent
 from tokenbus_worker.engines.reporting import reporting
 from tokenbus_worker.engines.vllm.forcing import FORCED_TOKENS
-from tokenbus_worker.engines.vllm.outputs import answer_scores, prompt_report
+from tokenbus_worker.engines.vllm.outputs import alternatives_of, answer_scores, prompt_report
 from tokenbus_worker.engines.vllm.sampling import check_limits, continued, grammar_fields, sampling_fields
 
 # xgrammar's messages hold a time and a line of its own source, which mean nothing to a client.
@@ -107,7 +107,7 @@ async def _relay(outputs: Any, job: Job, prompt: list[int], replayed: list[int],
         if job.max_tokens == 0:
             sink.emit([], None if job.logprobs is None else [], "length", report)
             return True
-        scores = answer_scores(completion, job.logprobs)
+        scores = answer_scores(completion, alternatives_of(job))
         if checked < len(replayed):
             expected = replayed[checked : checked + len(tokens)]
             checked += len(expected)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tokenbus_protocol.job import LOGPROB_FLOOR, PromptReport, Scores
+from tokenbus_protocol.job import LOGPROB_FLOOR, Job, PromptReport, Scores
 
 
 def scores_at(token: int, candidates: Mapping[int, Any], alternatives: int) -> Scores:
@@ -17,6 +17,11 @@ def scores_at(token: int, candidates: Mapping[int, Any], alternatives: int) -> S
     return Scores(logprobs[token], best, [logprobs[candidate] for candidate in best])
 
 
+def alternatives_of(job: Job) -> int | None:
+    """With listed tokens, all that vLLM gives: those and the chosen one."""
+    return len(job.logprob_token_ids) + 1 if job.logprob_token_ids else job.logprobs
+
+
 def answer_scores(completion: Any, alternatives: int | None) -> list[Scores] | None:
     if alternatives is None:
         return None
@@ -28,6 +33,7 @@ def prompt_report(output: Any, prompt: list[int], alternatives: int | None) -> P
     """Of `prompt` alone, though vLLM's prompt may go on with resumed tokens."""
     report = PromptReport(len(prompt), min(output.num_cached_tokens or 0, len(prompt)))
     if alternatives is not None:
-        positions = zip(prompt[1:], (output.prompt_logprobs or [])[1 : len(prompt)], strict=True)
+        positions = list(zip(prompt[1:], (output.prompt_logprobs or [])[1 : len(prompt)], strict=True))
+        report.ranks = [None, *(found[token].rank for token, found in positions)]
         report.scores = [None, *(scores_at(token, found, alternatives) for token, found in positions)]
     return report

@@ -26,6 +26,7 @@ class Resuming:
         """`repetition_penalty` is no reason: it counts prompt and output alike."""
         is_seeded = job.seed is not None and job.temperature > 0
         has_state = job.grammar or job.presence_penalty or job.frequency_penalty
+        has_state = has_state or any(len(word) > 1 for word in job.bad_words)
         return bool(self.replays_all or has_state or (is_seeded and not self.seeds_follow_position))
 
 

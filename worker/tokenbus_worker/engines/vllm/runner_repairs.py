@@ -13,6 +13,12 @@ def install_repairs(vllm_config: Any) -> None:
         vllm_config.parallel_config.worker_extension_cls = _EXTENSION
 
 
+def scores_listed_tokens(vllm_config: Any) -> bool:
+    """Whether `logprob_token_ids` works. The samplers of speculative decoding ignore it."""
+    is_repaired = vllm_config.parallel_config.worker_extension_cls == _EXTENSION
+    return not vllm_config.speculative_config and (is_repaired or uses_v2_runner(vllm_config))
+
+
 async def apply_repairs(llm: Any, has_own_processors: bool) -> None:
     if llm.vllm_config.parallel_config.worker_extension_cls == _EXTENSION:
         await llm.collective_rpc("tokenbus_repair_runner", args=(has_own_processors,))
@@ -26,8 +32,22 @@ class WorkerExtension:
         if not has_own_processors and hasattr(runner, "input_batch"):
             # For any custom processor, each step would wait for the last one's tokens. Ours only counts them.
             runner.input_batch.logitsprocs_need_output_token_ids = False
+        if hasattr(getattr(runner, "sampler", None), "gather_specific_token_logprobs"):
+            _keep_the_alternatives_of_others(runner)
         if hasattr(runner, "discard_request_mask") and runner.device.type == "cpu":
             _hide_generators_during_prefill(runner)
+
+
+def _keep_the_alternatives_of_others(runner: Any) -> None:
+    """When one request lists the tokens to score, vLLM gives the rest of its batch padding for theirs."""
+    gather = runner.sampler.gather_specific_token_logprobs
+
+    def gather_for_all(logprobs: Any, listed: dict[int, list[int]], sampled: Any) -> Any:
+        depth = runner.input_batch.max_num_logprobs
+        likeliest = dict(enumerate(logprobs.topk(depth).indices.tolist())) if depth else {}
+        return gather(logprobs, likeliest | listed, sampled)
+
+    runner.sampler.gather_specific_token_logprobs = gather_for_all
 
 
 def _hide_generators_during_prefill(runner: Any) -> None:

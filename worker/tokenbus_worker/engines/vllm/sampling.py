@@ -12,6 +12,8 @@ from tokenbus_worker.engines.checks import Refusal
 # The sizes of fixed tables in vLLM's GPU sampler. Past them it raises inside the engine's step.
 _MOST_BIASES = 1024
 _MOST_STOP_TOKENS = 128
+_MOST_ENTRIES = {"allowed_token_ids": 1024, "bad_words": 128, "logprob_token_ids": 128}
+_MOST_BAD_WORD_TOKENS = 1024
 # The sampler works in float32, where smaller factors round to 0 and give NaN.
 _SMALLEST_FACTOR = 1e-6
 _GRAMMAR_KEYS = {
@@ -28,6 +30,11 @@ def check_limits(job: Job, card: ModelCard) -> None:
     if job.min_tokens and len({*job.stop_token_ids, *card.eos_token_ids}) > _MOST_STOP_TOKENS:
         message = f"With min_tokens, stop_token_ids and EOS may be at most {_MOST_STOP_TOKENS} ids"
         raise Refusal(message, "stop_token_ids")
+    if sum(map(len, job.bad_words)) > _MOST_BAD_WORD_TOKENS:
+        raise Refusal(f"bad_words may be at most {_MOST_BAD_WORD_TOKENS} tokens in all", "bad_words")
+    for field, most in _MOST_ENTRIES.items():
+        if (count := len(getattr(job, field))) > most:
+            raise Refusal(f"{field} comes to {count} entries, and may have at most {most}", field)
     if job.grammar is None:
         return
     # A finished grammar allows only EOS, so either of these would leave no token to sample.
@@ -66,7 +73,11 @@ def sampling_fields(job: Job, prompt_length: int, card: ModelCard) -> dict[str, 
         "logit_bias": job.logit_bias or None,
         "stop_token_ids": list(job.stop_token_ids),
         "ignore_eos": job.ignore_eos,
-        "logprobs": job.logprobs,
+        "allowed_token_ids": job.allowed_token_ids or None,
+        # vLLM would fill this from text, and not count its tokens until the engine's step.
+        "_bad_words_token_ids": job.bad_words or None,
+        "logprobs": None if job.logprob_token_ids else job.logprobs,
+        "logprob_token_ids": job.logprob_token_ids or None,
         "prompt_logprobs": job.prompt_logprobs,
     }
 

@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from tokenbus_protocol.card import ModelCard
-from tokenbus_protocol.job import Job
+from tokenbus_protocol.job import JOB_OPTIONS, Job
 from tokenbus_worker.card import LoadedModel
 from tokenbus_worker.engines.base import Sink
 from tokenbus_worker.engines.expanded import check_image_count, expanded_job, has_images
@@ -13,7 +14,7 @@ from tokenbus_worker.engines.reporting import reporting
 from tokenbus_worker.engines.vllm.generation import generate
 from tokenbus_worker.engines.vllm.images import ImageProcessor, with_images
 from tokenbus_worker.engines.vllm.resuming import install_forcing
-from tokenbus_worker.engines.vllm.runner_repairs import apply_repairs, install_repairs
+from tokenbus_worker.engines.vllm.runner_repairs import apply_repairs, install_repairs, scores_listed_tokens
 from tokenbus_worker.engines.vllm.tasks.base import Task
 from tokenbus_worker.engines.vllm.warm_up import warm_up
 from tokenbus_worker.settings import WorkerSettings
@@ -30,8 +31,11 @@ class TextGeneration(Task):
         self._resuming = install_forcing(vllm_config)
         self._images: ImageProcessor | None = None
         install_repairs(vllm_config)
+        lacking = () if scores_listed_tokens(vllm_config) else ("logprob_token_ids",)
+        self._job_options = tuple(option for option in JOB_OPTIONS if option not in lacking)
 
     def describe(self, llm: Any, model: LoadedModel) -> LoadedModel:
+        model = replace(model, job_options=self._job_options)
         try:
             seeing = with_images(llm, model, self.settings)
             self._images = ImageProcessor(llm, self.settings) if seeing.max_images else None

@@ -1,4 +1,4 @@
-"""Logprobs keyed by token id, as the token-in, token-out route has them."""
+"""Logprobs keyed by token id, as vLLM gives a prompt's, and the answer's on its token-in, token-out route."""
 
 from tokenbus_frontend.dialects.common.token_text import token_text
 from tokenbus_frontend.pipeline.dialect import Json
@@ -34,5 +34,5 @@ def _by_id(entry: TokenLogprob, depth: int) -> Json:
 
 
 def _rank(entry: TokenLogprob) -> int | None:
-    """Known only for a token that is among its alternatives."""
-    return next((rank for rank, other in enumerate(entry.top, start=1) if other.id == entry.id), None)
+    """Unless the engine told it, it is known only for a token that is among its alternatives."""
+    return next((rank for rank, other in enumerate(entry.top, start=1) if other.id == entry.id), entry.rank)
