@@ -9,7 +9,7 @@ import msgspec
 from tokenbus_protocol.card import ModelCard, VectorSizes
 from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.formats.catalog import describe_format
-from tokenbus_worker.model_files.chat_template import read_chat_template
+from tokenbus_worker.model_files.chat_template import read_chat_templates
 from tokenbus_worker.model_files.response_format import read_response_format
 from tokenbus_worker.model_files.tokenizer import TokenizerFiles
 from tokenbus_worker.settings import WorkerSettings
@@ -47,7 +47,7 @@ def operator_templates(settings: WorkerSettings) -> dict[str, str]:
     """Read before the model loads, so that a bad file costs no wait. Formats are only checked."""
     read_response_format(settings.reasoning_parser, "reasoning")
     read_response_format(settings.tool_call_parser, "tool-call")
-    return {"default": read_chat_template(settings.chat_template)} if settings.chat_template else {}
+    return read_chat_templates(settings.chat_template) if settings.chat_template else {}
 
 
 def build_card(

@@ -1,7 +1,8 @@
-"""Reads a model's tokenizer and chat templates as transformers sees them."""
+"""Reads a model's tokenizer and chat templates as vLLM sees them."""
 
 import asyncio
 import hashlib
+import logging
 import os
 import sys
 from pathlib import Path
@@ -10,8 +11,18 @@ from typing import Any
 import msgspec
 
 from tokenbus_protocol.errors import StartupError
+from tokenbus_worker.model_files.chat_template import templates_by_name
+from tokenbus_worker.model_files.conversion import (
+    LoadedTokenizer,
+    convert_tekken,
+    convert_tiktoken,
+    tokenizer_code,
+)
 from tokenbus_worker.model_files.folder import read_json
+from tokenbus_worker.model_files.renderers import DEEPSEEK_MODES, resolve_mode, shipped_template
 from tokenbus_worker.model_files.sentence_config import apply_lower_casing
+
+logger = logging.getLogger(__name__)
 
 
 class TokenizerFiles(msgspec.Struct, frozen=True, kw_only=True):
@@ -24,36 +35,73 @@ class TokenizerFiles(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def read_tokenizer(folder: Path, trust_remote_code: bool = False, mode: str = "auto") -> TokenizerFiles:
-    from transformers import AutoTokenizer
-
-    # Beside vLLM, transformers would prefer a Mistral model's tekken.json, which frontends cannot run.
-    choice = {"mistral_format": False} if mode == "hf" or (folder / "tokenizer.json").exists() else {}
+    """`mode` is vLLM's `--tokenizer-mode`."""
+    mode = resolve_mode(folder, mode)
     try:
-        tokenizer = AutoTokenizer.from_pretrained(str(folder), trust_remote_code=trust_remote_code, **choice)
+        loaded = _load(folder, trust_remote_code, mode)
+    except StartupError:
+        raise
+    except ModuleNotFoundError as error:
+        raise StartupError(f"The tokenizer in {folder} needs the package {error.name}") from error
     except Exception as error:  # The tokenizers library raises plain Exception.
         raise StartupError(f"Cannot load a tokenizer from {folder}: {error}") from error
-    backend = getattr(tokenizer, "backend_tokenizer", None)
-    if backend is None:
-        raise StartupError(
-            f"{folder} has no fast tokenizer (tokenizer.json), and frontends can run no other kind; "
-            f"transformers loaded {type(tokenizer).__name__}"
-        )
-    # Given only a config.json, transformers makes up an empty tokenizer.
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise StartupError(f"Cannot load a tokenizer from {folder}: it has no vocabulary (tokenizer.json)")
+    backend, special_tokens = loaded.backend, loaded.special_tokens
     backend.no_truncation()
     backend.no_padding()
     apply_lower_casing(folder, backend)
     vocabulary = msgspec.msgpack.encode(backend.get_vocab(), order="deterministic")
-    special_tokens = tokenizer.special_tokens_map
+    eos_id = backend.token_to_id(special_tokens["eos_token"]) if "eos_token" in special_tokens else None
     return TokenizerFiles(
         serialized=backend.to_str(),
         vocabulary_digest=hashlib.sha256(vocabulary).hexdigest(),
-        eos_token_ids=[] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id],
-        special_tokens={name: text for name, text in special_tokens.items() if isinstance(text, str)},
-        chat_templates=_by_name(_processor_template(folder) or tokenizer.chat_template),
-        response_template=getattr(tokenizer, "response_template", None),
+        eos_token_ids=[] if eos_id is None else [eos_id],
+        special_tokens=special_tokens,
+        chat_templates=templates_by_name(_template(folder, mode, loaded)),
+        response_template=loaded.response_template,
     )
+
+
+def _load(folder: Path, trust_remote_code: bool, mode: str) -> LoadedTokenizer:
+    is_fast = (folder / "tokenizer.json").exists()
+    if (folder / "tekken.json").exists() and (mode == "mistral" or not is_fast):
+        return convert_tekken(folder / "tekken.json")
+    if (folder / "tiktoken.model").exists() and not is_fast and tokenizer_code(folder):
+        return convert_tiktoken(folder / "tiktoken.model", trust_remote_code)
+    from transformers import AutoTokenizer, TokenizersBackend
+
+    if mode in DEEPSEEK_MODES:
+        # As in vLLM. The class that these models name would rebuild the tokenizer as Llama's.
+        tokenizer = TokenizersBackend.from_pretrained(str(folder))
+    else:
+        # Beside vLLM, transformers would prefer a Mistral model's tekken.json, which frontends cannot run.
+        tokenizer = AutoTokenizer.from_pretrained(
+            str(folder), trust_remote_code=trust_remote_code, mistral_format=False
+        )
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    if backend is None:
+        raise StartupError(
+            f"{folder} has no fast tokenizer (tokenizer.json), nor a tekken.json or tiktoken.model to make "
+            f"one from; transformers loaded {type(tokenizer).__name__}"
+        )
+    # Given only a config.json, transformers makes up an empty tokenizer.
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise ValueError("it has no vocabulary (tokenizer.json)")
+    return LoadedTokenizer(
+        backend,
+        {name: text for name, text in tokenizer.special_tokens_map.items() if isinstance(text, str)},
+        tokenizer.chat_template,
+        getattr(tokenizer, "response_template", None),
+    )
+
+
+def _template(folder: Path, mode: str, loaded: LoadedTokenizer) -> Any:
+    if mode in DEEPSEEK_MODES:
+        return shipped_template(mode)
+    if mode == "mistral" and loaded.native_template:
+        return loaded.native_template
+    if mode != "hf":
+        logger.warning("Chats use the model's own template, and may differ from vLLM's in mode %r.", mode)
+    return _processor_template(folder) or loaded.chat_template or loaded.native_template
 
 
 def _processor_template(folder: Path) -> Any:
@@ -62,14 +110,6 @@ def _processor_template(folder: Path) -> Any:
         return None
     files = (read_json(folder / name) for name in ("chat_template.json", "processor_config.json"))
     return next((file["chat_template"] for file in files if file.get("chat_template")), None)
-
-
-def _by_name(templates: Any) -> dict[str, str]:
-    if isinstance(templates, list):
-        return {entry["name"]: entry["template"] for entry in templates}
-    if isinstance(templates, dict):
-        return templates
-    return {"default": templates} if templates else {}
 
 
 async def read_tokenizer_without_torch(folder: Path, mode: str = "auto") -> TokenizerFiles:
