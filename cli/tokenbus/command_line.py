@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from tokenbus.option import options_of
+from tokenbus.serve_line import read_serve_line
 from tokenbus.settings import KeysSettings, StatusSettings, UpSettings
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_protocol.errors import StartupError
@@ -35,32 +36,60 @@ class CommandLine:
         values = {each.name: each.value(self.flags, self.environment) for each in options_of(settings_class)}
         return settings_class(**values)
 
+    def frontend_settings(self) -> FrontendSettings:
+        settings = self.settings(FrontendSettings)
+        # With this variable `vllm serve` demands a key, so the same deployment must not end up open.
+        if (key := self.environment.get("VLLM_API_KEY")) and not (settings.api_key or settings.api_keys):
+            return replace(settings, api_key=(key,))
+        return settings
+
     def worker_settings(self) -> WorkerSettings:
         settings = self.settings(WorkerSettings)
         if not settings.model:
             example = "tokenbus up MODEL" if self.command == "up" else "tokenbus worker --model MODEL"
             raise StartupError(f"no model given: run `{example}` or set TOKENBUS_MODEL")
-        try:
-            from_variable = shlex.split(self.environment.get(ENGINE_ARGS_VARIABLE, ""))
-        except ValueError as error:
-            raise StartupError(f"{ENGINE_ARGS_VARIABLE}: {error}") from None
-        return replace(settings, engine_args=(*from_variable, *self.engine_args))
+        return replace(settings, engine_args=self.engine_args)
 
 
 def parse_command_line(arguments: Sequence[str], environment: Mapping[str, str]) -> CommandLine:
+    command = arguments[0] if arguments else ""
+    if command not in COMMANDS or WorkerSettings not in COMMANDS[command][1]:
+        flags = vars(_build_parser().parse_args(_with_own_flags_dashed(arguments)))
+        return CommandLine(flags.pop("command"), flags, (), environment)
+    try:
+        from_variable = shlex.split(environment.get(ENGINE_ARGS_VARIABLE, ""))
+    except ValueError as error:
+        raise StartupError(f"{ENGINE_ARGS_VARIABLE}: {error}") from None
+    flags, engine_args = {}, list[str]()
+    for layer in (from_variable, arguments[1:]):
+        _add_layer(command, layer, flags, engine_args)
+    return CommandLine(command, flags, tuple(engine_args), environment)
+
+
+def _add_layer(command: str, arguments: Sequence[str], flags: dict[str, Any], engine_args: list[str]) -> None:
+    """Lay a `vllm serve` line over its config file, and both over what is already there."""
+    line = read_serve_line(
+        arguments, {each.flag for kind in COMMANDS[command][1] for each in options_of(kind)}
+    )
+    if line.config_file is not None:
+        from tokenbus.config_file import config_arguments
+
+        _add_layer(command, config_arguments(line.config_file), flags, engine_args)
     parser = _build_parser()
-    namespace, unknown = parser.parse_known_args(_with_own_flags_dashed(arguments))
-    flags = vars(namespace)
-    command = flags.pop("command")
-    if WorkerSettings not in COMMANDS[command][1]:
-        if unknown:
-            parser.error(f"unrecognized arguments: {shlex.join(unknown)}")
+    namespace, unknown = parser.parse_known_args([command, *line.arguments])
+    given = vars(namespace)
+    del given["command"]
     # MODEL is no argparse positional, which would take the value of an engine option for it.
-    elif unknown and not unknown[0].startswith("-"):
-        if "model" in flags:
-            parser.error(f"two models given: {flags['model']} and {unknown[0]}")
-        flags["model"] = unknown.pop(0)
-    return CommandLine(command, flags, tuple(unknown), environment)
+    for word in (*line.loose, *unknown):
+        if "model" in given:
+            parser.error(f"two models given: {given['model']} and {word}")
+        given["model"] = word
+    flags |= given
+    engine_args += line.engine_args
+    if line.template_kwargs:
+        whole = flags.get("default_chat_template_kwargs", {})
+        flags["default_chat_template_kwargs"] = whole | line.template_kwargs
+    flags |= dict.fromkeys(line.plugged)
 
 
 def arguments_for(settings: FrontendSettings | WorkerSettings) -> list[str]:
@@ -101,7 +130,7 @@ def _build_parser() -> argparse.ArgumentParser:
 
 
 def _with_own_flags_dashed(arguments: Sequence[str]) -> list[str]:
-    """vLLM also takes `--served_model_name`. Spelled so, an option of ours must not slip through to it."""
+    """As in vLLM, a flag may be spelled with underscores."""
     own = {each.flag for _, classes in COMMANDS.values() for kind in classes for each in options_of(kind)}
     dashed = []
     for argument in arguments:

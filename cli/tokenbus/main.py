@@ -7,16 +7,15 @@ from collections.abc import Sequence
 
 from tokenbus.command_line import CommandLine, parse_command_line
 from tokenbus.settings import KeysSettings, StatusSettings, UpSettings
-from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_protocol.errors import StartupError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    command_line = parse_command_line(sys.argv[1:] if arguments is None else arguments, os.environ)
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        return _run(command_line)
+        return _run(parse_command_line(arguments, os.environ))
     except StartupError as error:
-        print(f"tokenbus {command_line.command}: {error}", file=sys.stderr)
+        print(f"tokenbus {arguments[0]}: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
@@ -25,10 +24,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(command_line: CommandLine) -> int:
     # Imported late, so that a process loads only its own part: a frontend may have no engine installed.
     if command_line.command == "frontend":
-        frontend = command_line.settings(FrontendSettings)
+        frontend = command_line.frontend_settings()
         from tokenbus_frontend.server import run_frontend
 
         return run_frontend(frontend)
+    if command_line.command in ("up", "worker") and (worker := command_line.worker_settings()).headless:
+        if command_line.command == "up" and command_line.settings(UpSettings).workers > 1:
+            raise StartupError("--headless joins one engine, so --workers must be 1")
+        from tokenbus_worker.follower import run_follower
+
+        return run_follower(worker)
     if command_line.command == "worker":
         worker = command_line.worker_settings()
         from tokenbus_worker.service import run_worker
@@ -46,7 +51,7 @@ def _run(command_line: CommandLine) -> int:
 
     return run_up(
         command_line.settings(UpSettings),
-        command_line.settings(FrontendSettings),
+        command_line.frontend_settings(),
         command_line.worker_settings(),
         own_nats="nats" not in command_line.flags and not command_line.environment.get("TOKENBUS_NATS"),
     )

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import json
 import math
 import types
 import typing
@@ -16,7 +17,7 @@ TRUE_WORDS = ("1", "true", "yes", "on")
 FALSE_WORDS = ("0", "false", "no", "off")
 SERVICE_LINK_SCHEMES = ("tcp://", "udp://", "sctp://")
 HIGHEST_PORT = 65535
-METAVARS = {int: "N", float: "X", Path: "FILE"}
+METAVARS = {int: "N", float: "X", Path: "FILE", dict: "JSON"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,7 +79,17 @@ class Option:
             return []
         if self.kind is bool:
             return [self.flag if value else "--no-" + self.flag.removeprefix("--")]
+        if self.kind is dict:
+            value = json.dumps(value)
         return [f"{self.flag}={each}" for each in (value if self.repeats else [value])]
+
+    def variable_text(self, value: Any) -> str:
+        """What the variable holds for a secret's value."""
+        if not self.repeats:
+            return str(value)
+        if any("," in each or not each.strip() for each in value):
+            raise StartupError(f"{self.flag} takes no value that is blank or has a comma")
+        return ",".join(value)
 
     def parse(self, text: str) -> Any:
         if self.choices and text not in self.choices:
@@ -89,7 +100,7 @@ class Option:
             return text.lower() in TRUE_WORDS
         if self.kind in (int, float):
             return self._parse_number(text)
-        return self.kind(text)
+        return _json_object(text) if self.kind is dict else self.kind(text)
 
     def _parse_number(self, text: str) -> float:
         try:
@@ -119,10 +130,20 @@ def _describe(field: dataclasses.Field[Any], hint: Any) -> Option:
     if repeats:
         hint = typing.get_args(hint)[0]
     choices = typing.get_args(hint) if typing.get_origin(hint) is Literal else ()
-    kind = str if choices else hint
+    kind = str if choices else typing.get_origin(hint) or hint
     return Option(
         field.name, kind, repeats, choices, field.default, is_secret=not field.repr, **field.metadata
     )
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise _expected("a JSON object", text)
+    return value
 
 
 def _expected(what: str, text: str) -> argparse.ArgumentTypeError:

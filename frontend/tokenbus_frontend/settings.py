@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from tokenbus_protocol.process.options import option
+from tokenbus_protocol.process.options import option, secrets
 from tokenbus_protocol.process.settings import ProcessSettings
 
 
@@ -14,6 +14,7 @@ class FrontendSettings(ProcessSettings):
     port: int = option(8000, "port to listen on", minimum=0)
     processes: int = option(1, "processes that share the port, each using one core", minimum=1)
     api_keys: Path | None = option(None, "TOML file of the keys that may use the APIs, and their limits")
+    api_key: tuple[str, ...] = secrets("keys without limits, in place of a key file")
     cors_origin: tuple[str, ...] = option((), "origins that browsers may call from, or *", metavar="ORIGIN")
     request_template: Path | None = option(None, "JSON file of defaults for what a request leaves out")
     expect_model: tuple[str, ...] = option((), "models to wait for rather than answer 404", metavar="NAME")

@@ -34,6 +34,9 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     default_template_kwargs: dict[str, Any] = {}
     # How the template gets a message's content: "string", "openai" (a list of parts), or "auto" to probe.
     content_format: str = "auto"
+    # The operator's rules for tools: all count as strict; none are shown when none may be called.
+    strict_tools: bool = False
+    hide_unused_tools: bool = False
     # Formats that the operator named.
     reasoning_parser: str | None = None
     tool_call_parser: str | None = None

@@ -136,7 +136,7 @@ def test_the_command_loads_no_part_before_it_is_chosen():
     script = "import sys, tokenbus.main; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     parts = {name for name in loaded if name.startswith(("tokenbus_worker.", "tokenbus_frontend."))}
-    assert parts == {"tokenbus_worker.settings", "tokenbus_frontend.settings"}
+    assert {name.partition(".")[2] for name in parts} == {"settings", "aliases"}
 
 
 def test_every_option_has_a_row_in_the_manual():

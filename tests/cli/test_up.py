@@ -7,6 +7,7 @@ import socket
 import httpx
 import nats
 
+from tests.support import tool_model
 from tests.support.processes import free_port, try_get
 from tests.support.up import descendants, is_alive, start_up, wait_for_url
 from tokenbus.main import main
@@ -36,6 +37,35 @@ def test_up_serves_its_curl_line_and_finishes_open_requests_on_ctrl_c(cluster, c
     assert '"finish_reason":"length"' in events
     assert up.wait() == 0
     assert not any(map(is_alive, family))
+
+
+def test_a_vllm_serve_line_and_its_config_file_take_effect(cluster):
+    machine = cluster(nats=False)
+    (machine.folder / "tools.jinja").write_text(tool_model.TEMPLATE)
+    (machine.folder / "serve.yaml").write_text(
+        "model: not/this-one\nchat-template: tools.jinja\nmax_model_len: 999\napi-key: [hush-1, hush-2]\n"
+        "exclude-tools-when-tool-choice-none: true\n"
+    )
+    line = (
+        "--config serve.yaml --enable-auto-tool-choice --default-chat-template-kwargs.enable_thinking false"
+    )
+    up = start_up(machine, *line.split())
+    url = wait_for_url(up)
+    assert not any("hush" in " ".join(child.cmdline()) for child in descendants(up))
+    assert httpx.get(f"{url}/v1/models").status_code == 401
+    assert httpx.get(f"{url}/v1/models", headers={"x-api-key": "hush"}).status_code == 401
+    with httpx.Client(base_url=url, headers={"authorization": "Bearer hush-2"}, timeout=60) as client:
+
+        def prompt(choice):
+            tools = [{"type": "function", "function": {"name": "weather"}}]
+            body = {"model": "smol", "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
+            body |= {"tools": tools, "tool_choice": choice, "return_token_ids": True}
+            ids = client.post("/v1/chat/completions", json=body).json()["prompt_token_ids"]
+            return client.post("/detokenize", json={"tokens": ids}).json()["prompt"]
+
+        assert client.get("/v1/models").json()["data"][0]["max_model_len"] == 999
+        assert prompt("auto").endswith("<think></think>")
+        assert "weather" in prompt("auto") and "weather" not in prompt("none")
 
 
 async def test_two_ups_run_apart_and_stored_data_outlasts_a_run(cluster):

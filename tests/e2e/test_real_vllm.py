@@ -115,13 +115,22 @@ def test_answers_follow_a_regex_a_choice_or_a_grammar(client, constraint, patter
     assert re.fullmatch(pattern, text(chat(client, structured_outputs=constraint)))
 
 
+def test_a_schema_that_xgrammar_cannot_enforce_is_served_between_structural_tags(client):
+    tag = {"type": "structural_tag", "format": {"type": "const_string", "value": "Lyon"}}
+    for schema in ({"type": "integer"}, {"type": "number"}):
+        assert text(chat(client, structured_outputs={"structural_tag": json.dumps(tag)})) == "Lyon"
+        schema |= {"multipleOf": 137, "minimum": 1, "maximum": 999}
+        # This model's chat may reason, which would put the schema inside a structural tag.
+        reply = complete(client, "A number:", structured_outputs={"json": schema})
+        assert float(reply.choices[0].text) % 137 == 0
+
+
 def test_refused_requests_get_400_and_harm_no_other(client):
     refused = [
         {"structured_outputs": {"regex": "("}},
         {"structured_outputs": {"grammar": "root ::= missing"}},
         {"structured_outputs": {"json": {"type": "unheard-of"}}},
         {"structured_outputs": {"json": {"enum": []}}},
-        {"structured_outputs": {"json": {"type": "integer", "multipleOf": 3}}},
         {"structured_outputs": {"choice": ["a"]}, "min_tokens": 9},
         {"structured_outputs": {"choice": ["a"]}, "ignore_eos": True},
         {"logit_bias": {"49152": 1}},

@@ -1,5 +1,6 @@
 import json
 import logging
+from pathlib import Path
 
 import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -8,6 +9,7 @@ from tests.support import tool_model
 from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.formats import catalog
 from tokenbus_worker.engines.load import make_engine
+from tokenbus_worker.model_files import template_path
 from tokenbus_worker.model_files.chat_template import read_chat_template
 from tokenbus_worker.model_files.tokenizer import read_tokenizer
 from tokenbus_worker.model_files.weights import weights_digest
@@ -43,6 +45,26 @@ async def test_tokenizer_files_alone_make_a_card_that_neither_truncates_nor_pads
     assert Tokenizer.from_str(card.tokenizer).encode("the of the").ids == [2, 3, 2]
     assert (card.names, card.eos_token_ids, card.vocab_size) == ([str(tmp_path)], [1], 4)
     assert (card.special_tokens["eos_token"], card.chat_templates) == ("</s>", {})
+
+
+async def test_a_template_named_relative_to_vllms_image_is_found_there(tmp_path, monkeypatch):
+    image, given = tmp_path / "image", Path("examples/own.jinja")
+    monkeypatch.setattr(template_path, "IMAGE_FOLDER", image)
+    with pytest.raises(StartupError, match="wheel has no examples/"):
+        await card_of(write_model(tmp_path), chat_template=given)
+    (image / "examples").mkdir(parents=True)
+    (image / given).write_text("{{ messages }}")
+    assert (await card_of(tmp_path, chat_template=given)).chat_templates == {"default": "{{ messages }}"}
+    with pytest.raises(StartupError, match="takes a file, not the template itself"):
+        await card_of(tmp_path, chat_template=Path("{{ messages }}"))
+
+
+async def test_the_hub_token_is_in_force_before_anything_is_fetched(monkeypatch):
+    from huggingface_hub import get_token
+
+    monkeypatch.setenv("HF_TOKEN", "old")
+    make_engine(WorkerSettings(model="org/gated", engine="sim", hf_token="given"))
+    assert get_token() == "given"
 
 
 @pytest.mark.parametrize("lowers", [True, False])

@@ -11,6 +11,7 @@ from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.formats.catalog import describe_format
 from tokenbus_worker.model_files.chat_template import read_chat_templates
 from tokenbus_worker.model_files.response_format import read_response_format
+from tokenbus_worker.model_files.template_path import find_template
 from tokenbus_worker.model_files.tokenizer import TokenizerFiles
 from tokenbus_worker.settings import WorkerSettings
 
@@ -47,7 +48,7 @@ def operator_templates(settings: WorkerSettings) -> dict[str, str]:
     """Read before the model loads, so that a bad file costs no wait. Formats are only checked."""
     read_response_format(settings.reasoning_parser, "reasoning")
     read_response_format(settings.tool_call_parser, "tool-call")
-    return read_chat_templates(settings.chat_template) if settings.chat_template else {}
+    return read_chat_templates(find_template(settings.chat_template)) if settings.chat_template else {}
 
 
 def build_card(
@@ -72,6 +73,10 @@ def build_card(
         eos_token_ids=list(dict.fromkeys([*tokenizer.eos_token_ids, *model.eos_token_ids])),
         special_tokens=tokenizer.special_tokens,
         chat_templates=chat_templates,
+        default_template_kwargs=settings.default_chat_template_kwargs or {},
+        content_format=settings.chat_template_content_format,
+        strict_tools=settings.tool_strict_level != "auto",
+        hide_unused_tools=settings.exclude_tools_when_tool_choice_none,
         reasoning_parser=None if reasoning_template else settings.reasoning_parser,
         tool_call_parser=None if tool_call_template else settings.tool_call_parser,
         reasoning_template=reasoning_template,

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from tokenbus_protocol.process.options import option
+from tokenbus_protocol.process.options import option, secret
 from tokenbus_protocol.process.settings import ProcessSettings
 
 Ability = Literal["generate", "images", "embed", "transcribe", "translate"]
@@ -19,8 +19,23 @@ class WorkerSettings(ProcessSettings):
     )
     engine: Literal["vllm", "sim"] = option("vllm", "vLLM, or the simulator, which loads no weights")
     chat_template: Path | None = option(None, "Jinja file that replaces the model's chat template")
+    chat_template_content_format: Literal["auto", "string", "openai"] = option(
+        "auto", "whether the chat template gets a message's content as a string or as parts"
+    )
+    default_chat_template_kwargs: dict[str, Any] | None = option(
+        None, "variables for the chat template, which a request may override"
+    )
+    tokenizer_mode: str = option("auto", "kind of tokenizer, by vLLM's name for it", metavar="NAME")
+    hf_token: str = secret("token for the Hugging Face hub (default: HF_TOKEN, or the saved login)")
     reasoning_parser: str | None = option(None, "reasoning format (default: detected)", metavar="NAME|FILE")
     tool_call_parser: str | None = option(None, "tool-call format (default: detected)", metavar="NAME|FILE")
+    tool_strict_level: Literal["auto", "function", "parameter"] = option(
+        "auto", "other than auto, every tool counts as strict"
+    )
+    exclude_tools_when_tool_choice_none: bool = option(
+        False, "keep tools that may not be called from the prompt"
+    )
+    headless: bool = option(False, "add this machine's devices to another worker's engine")
     drain_seconds: float = option(20.0, "time to finish requests after SIGTERM", metavar="S", minimum=0)
     # Far above any step on a GPU, and above a kernel's first compilation: a false alarm costs a model load.
     stall_seconds: float = option(

@@ -1,6 +1,5 @@
 """Gives each worker its own GPUs."""
 
-import argparse
 import itertools
 import math
 import subprocess
@@ -16,12 +15,26 @@ SIZE_FLAGS = {
     "prefill_context": ("--prefill-context-parallel-size", "-pcp"),
     "data": ("--data-parallel-size", "-dp"),
 }
+_PLACEMENT_FLAGS = {
+    "local_data": ("--data-parallel-size-local", "-dpl"),
+    "data_rank": ("--data-parallel-rank", "-dpn"),
+    "nodes": ("--nnodes", "-n"),
+    "executor": ("--distributed-executor-backend", ""),
+    "data_backend": ("--data-parallel-backend", "-dpb"),
+    "devices": ("--device-ids", ""),
+}
 
 
 def share_gpus(gpus: Sequence[str] | None, workers: int, engine_args: Sequence[str]) -> list[dict[str, str]]:
     """Each worker's extra environment. With `gpus` None, the choice of device is left to the engine."""
-    if gpus is None:
+    given = _given(engine_args)
+    # Ray chooses among the GPUs of its whole cluster.
+    if gpus is None or "ray" in (given.get("executor"), given.get("data_backend")):
         return [{} for _ in range(workers)]
+    if "devices" in given:
+        if workers > 1:
+            raise StartupError(f"--device-ids would give all workers the same GPUs: set {VISIBLE_DEVICES}")
+        return [{}]
     each = gpus_per_worker(engine_args)
     if workers * each > len(gpus):
         raise StartupError(
@@ -32,19 +45,36 @@ def share_gpus(gpus: Sequence[str] | None, workers: int, engine_args: Sequence[s
 
 
 def gpus_per_worker(engine_args: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    known: set[str] = set()
-    for name, (flag, short) in SIZE_FLAGS.items():
-        spellings = (flag, short, "--" + flag[2:].replace("-", "_"))
-        parser.add_argument(*spellings, dest=name, type=int, default=1)
-        known.update(spellings)
-    # argparse would take another short option, such as -dpl, for -dp with a value attached.
-    arguments = [each if each.partition("=")[0] in known else each.lstrip("-") for each in engine_args]
-    try:
-        sizes, _ = parser.parse_known_args(arguments)
-    except argparse.ArgumentError as error:
-        raise StartupError(str(error)) from None
-    return math.prod(max(1, int(size)) for size in vars(sizes).values())
+    """On this machine, which may hold only a part of the engine."""
+    given = _given(engine_args)
+
+    def size(name: str) -> int:
+        try:
+            return max(1, int(given.get(name, 1)))
+        except ValueError:
+            flag = (SIZE_FLAGS | _PLACEMENT_FLAGS)[name][0]
+            raise StartupError(f"{flag}: expected a whole number, got {given[name]!r}") from None
+
+    whole = math.prod(map(size, SIZE_FLAGS))
+    if size("nodes") > 1:
+        return math.ceil(whole / size("nodes"))
+    if "local_data" in given or "data_rank" in given:
+        return whole // size("data") * size("local_data")
+    return whole
+
+
+def _given(engine_args: Sequence[str]) -> dict[str, str]:
+    """The last value of each flag above, in any spelling that vLLM takes: -tp, or --tensor_parallel."""
+    flags, given = SIZE_FLAGS | _PLACEMENT_FLAGS, {}
+    for argument, following in itertools.pairwise([*engine_args, ""]):
+        written, equals, value = argument.partition("=")
+        written = written.replace("_", "-")
+        names = [name for name, spellings in flags.items() if written and written in spellings]
+        if not names and written.startswith("--"):
+            names = [name for name, (flag, _) in flags.items() if flag.startswith(written)]
+        if len(names) == 1:
+            given[names[0]] = value if equals else following
+    return given
 
 
 def visible_gpus(environment: Mapping[str, str]) -> list[str] | None:

@@ -30,7 +30,7 @@ class Progress:
         self._name = name
         self._frontend_url = local_url(frontend.host, frontend.port)
         self._admin_url = local_url(frontend.admin_host, frontend.admin_port or 0)
-        self._needs_key = frontend.api_keys is not None
+        self._needs_key = bool(frontend.api_keys or frontend.api_key)
         self._model: dict[str, Any] = {}
         self._workers = len(worker_urls)
         self._loading = list(worker_urls)

@@ -76,8 +76,8 @@ def _start(
     environment = {key: value for key, value in os.environ.items() if key not in settled}
     # The URL may hold a password, which the process list would show.
     environment["TOKENBUS_NATS"] = settings.nats
-    secrets = [option for option in options_of(BusSettings) if option.is_secret]
-    environment |= {option.variable: getattr(settings, option.name) for option in secrets}
+    secrets = [option for option in options_of(type(settings)) if option.is_secret]
+    environment |= {each.variable: each.variable_text(getattr(settings, each.name)) for each in secrets}
     arguments = arguments_for(replace(settings, nats=BusSettings().nats))
     # -P keeps files in the current folder from shadowing installed modules.
     command = [sys.executable, "-P", "-m", "tokenbus", *arguments]

@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import logging
+import os
 
 from tokenbus_frontend.edge.cors import Cors
 from tokenbus_frontend.edge.key_file import KeyFile
@@ -13,6 +14,7 @@ from tokenbus_frontend.generation import Generation
 from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.settings import FrontendSettings
+from tokenbus_protocol.errors import StartupError
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +28,8 @@ class Gate:
         self._limiter = Limiter(fleet)
         if self._file is not None:
             self._set_keys(self._file.keys)
+        if settings.api_key:
+            self._keys = _given_keys(settings)
 
     async def run(self) -> None:
         """Runs beside the server, until cancelled."""
@@ -33,14 +37,14 @@ class Gate:
             if not self._keys:
                 logger.warning("The key file has no keys, so nobody is let in. See `tokenbus keys add`")
             await asyncio.gather(self._file.watch(self._set_keys), self._limiter.run())
-        elif not _is_loopback(self._host):
+        elif not (self._keys or _is_loopback(self._host)):
             logger.warning("Listening on %r without --api-keys: anyone who reaches it can use it", self._host)
 
     async def enter(self, visit: Visit, is_public: bool) -> None:
         """Before the body is read."""
         if self._cors is not None:
             self._cors.add_headers(visit)
-        if self._file is None or is_public:
+        if is_public or (self._file is None and not self._keys):
             return
         key = self._identify(visit)
         visit.owner, visit.models = key.name, key.models
@@ -73,6 +77,15 @@ class Gate:
                 message = "The API key is not valid"
         visit.reply_headers.append((b"www-authenticate", b"Bearer"))
         raise ApiError(401, message, code="invalid_api_key")
+
+
+def _given_keys(settings: FrontendSettings) -> Keys:
+    """They have no limits. They share a name, and so their stored responses, as a key is replaced."""
+    if settings.api_keys is not None:
+        raise StartupError("Give either --api-key or --api-keys, not both")
+    if not all(secret.strip() for secret in settings.api_key):
+        raise StartupError("--api-key is blank")
+    return {digest_of(os.fsencode(secret.strip())): Key("api-key") for secret in settings.api_key}
 
 
 def _is_loopback(host: str) -> bool:

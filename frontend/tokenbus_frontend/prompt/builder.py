@@ -97,6 +97,7 @@ class PromptBuilder:
 
     def __init__(self, card: ModelCard, *, trust_special_tokens: bool = False) -> None:
         self._vocab_size = card.vocab_size
+        self._hides_unused_tools = card.hide_unused_tools
         self._tokenizer = Tokenizer(card.tokenizer)
         self._guard = None if trust_special_tokens else Guard(self._tokenizer)
         self._formats: dict[str, _ChatFormat] = {}
@@ -137,7 +138,9 @@ class PromptBuilder:
     def _from_conversation(
         self, conversation: Conversation, add_special_tokens: bool, cache_salt: str | None
     ) -> Prompt:
-        tools = template_tools(conversation.toolset)
+        toolset = conversation.toolset
+        is_hidden = self._hides_unused_tools and toolset is not None and toolset.choice == "none"
+        tools = None if is_hidden else template_tools(toolset)
         chat_format = self._format(tools)
         images: list[Media] = []
         rendered = chat_format.render(conversation, tools, images) if conversation.messages else ""

@@ -58,7 +58,7 @@ def make_jobs(
             prompt=prompt.segments or [prompt.token_ids],
             max_tokens=_max_tokens(request, prompt, card, defaults.get("max_tokens")),
             seed=_seed(request, 0),
-            grammar=_grammar(request, source, prompt, response_format),
+            grammar=_grammar(request, source, prompt, card, response_format),
             logprobs=request.logprobs,
             prompt_logprobs=request.prompt_alternatives,
             cache_salt=request.cache_salt,
@@ -76,10 +76,17 @@ def make_jobs(
 
 
 def _grammar(
-    request: GenerationRequest, source: PromptSource, prompt: Prompt, response_format: ResponseFormat
+    request: GenerationRequest,
+    source: PromptSource,
+    prompt: Prompt,
+    card: ModelCard,
+    response_format: ResponseFormat,
 ) -> Grammar | None:
     if not isinstance(source, Conversation):
         return request.grammar
+    if card.strict_tools and (toolset := source.toolset) and toolset.choice == "auto":
+        tools = [msgspec.structs.replace(tool, strict=True) for tool in toolset.tools]
+        source = msgspec.structs.replace(source, toolset=msgspec.structs.replace(toolset, tools=tools))
     grammar = turn_grammar(response_format, source, prompt.text or "", request.grammar)
     # Engines refuse these beside a grammar, and `strict` alone is not worth a refusal.
     is_advisory = request.grammar is None and source.toolset is not None and source.toolset.choice == "auto"

@@ -16,3 +16,8 @@ def option(default: T, help: str, *, metavar: str | None = None, minimum: float 
 def secret(help: str) -> str:
     """An option that is left out of the settings' `repr`, and of any command line made from them."""
     return field(default="", repr=False, metadata={"help": help, "metavar": "SECRET", "minimum": None})
+
+
+def secrets(help: str) -> tuple[str, ...]:
+    """A `secret` that may have several values."""
+    return field(default=(), repr=False, metadata={"help": help, "metavar": "SECRET", "minimum": None})

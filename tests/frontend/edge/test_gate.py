@@ -36,6 +36,16 @@ def test_an_origin_that_could_never_match_stops_the_start(given):
         Cors([given])
 
 
+@pytest.mark.parametrize("options", [{"api_key": ("a", " ")}, {"api_key": ("a",), "api_keys": "file"}])
+def test_a_blank_key_or_one_beside_a_key_file_stops_the_start(options, tmp_path):
+    if "api_keys" in options:
+        (tmp_path / "file").touch()
+        options = options | {"api_keys": tmp_path / "file"}
+    settings = FrontendSettings(**options)
+    with pytest.raises(StartupError, match=r"--api-key\b(?!s)"):
+        Gate(settings, Fleet(settings))
+
+
 async def test_a_flood_that_waits_for_a_first_worker_leaves_room_for_another_key():
     fleet = Fleet(FrontendSettings(max_queue=4))
     owners = ["flood"] * 6 + ["quiet"]

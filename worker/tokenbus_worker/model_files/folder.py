@@ -1,12 +1,19 @@
 """Finds a model's folder and reads its JSON files."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
 from tokenbus_protocol.errors import StartupError
 
 _ALL_BUT_WEIGHTS = ["*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken", "*.py"]
+
+
+def use_hub_token(token: str) -> None:
+    """By its variable, which every library and child process reads, and no logged configuration shows."""
+    if token:
+        os.environ["HF_TOKEN"] = token
 
 
 def find_folder(model: str, revision: str | None = None, cache: str | None = None) -> Path:

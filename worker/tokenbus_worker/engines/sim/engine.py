@@ -61,7 +61,7 @@ class SimEngine:
         settings = self._settings
         templates = operator_templates(settings)
         folder = await asyncio.to_thread(find_folder, settings.model)
-        files = await read_tokenizer_without_torch(folder)
+        files = await read_tokenizer_without_torch(folder, mode=settings.tokenizer_mode)
         tokenizer = self._tokenizer = Tokenizer.from_str(files.serialized)
         model = describe_model(folder, self._arguments, tokenizer.get_vocab_size())
         if settings.sim_abilities:

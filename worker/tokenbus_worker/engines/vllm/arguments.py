@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from tokenbus_protocol.errors import StartupError
+from tokenbus_worker.engines.vllm.grammar_backends import choose_backend_by_request
 from tokenbus_worker.settings import WorkerSettings
 
 _LARGEST_CPU_CACHE_BYTES = 4 * 2**30
+# vLLM's parser has these too, and takes abbreviations. Set there, they would not reach the card.
+_ON_THE_CARD = ("model", "served_model_name", "reasoning_parser", "reasoning_parser_plugin")
 
 
 def engine_arguments(settings: WorkerSettings) -> Any:
@@ -27,17 +30,42 @@ def engine_arguments(settings: WorkerSettings) -> Any:
         )
     parser = AsyncEngineArgs.add_cli_args(FlexibleArgumentParser(add_help=False))
     parser.error = _reject
-    parser.set_defaults(model=settings.model, use_tqdm_on_load=settings.log_format != "json")
+    parser.set_defaults(
+        model=settings.model,
+        tokenizer_mode=settings.tokenizer_mode,
+        use_tqdm_on_load=settings.log_format != "json",
+    )
+    given = [argument for argument in settings.engine_args if not _is_default(argument, parser)]
     if current_platform.is_cpu():
-        options = _parse_for_cpu(parser, list(settings.engine_args))
+        options = _parse_for_cpu(parser, given)
         _share_cpu(options)
     else:
-        options = parser.parse_args(list(settings.engine_args))
+        options = parser.parse_args(given)
+    for name in _ON_THE_CARD:
+        if getattr(options, name) != parser.get_default(name):
+            raise StartupError(f"--{name.replace('_', '-')} is tokenbus's option: write it out in full")
     arguments = AsyncEngineArgs.from_cli_args(options)
-    # "auto" checks each grammar against whichever backend takes it, but runs all on the first one used.
-    if arguments.structured_outputs_config.backend == "auto":
-        arguments.structured_outputs_config.backend = "xgrammar"
+    if arguments.structured_outputs_config.reasoning_parser:
+        raise StartupError(
+            "reasoning_parser in --structured-outputs-config is not supported: give --reasoning-parser"
+        )
     return arguments
+
+
+def engine_config(arguments: Any, *, headless: bool = False) -> Any:
+    from vllm.usage.usage_lib import UsageContext
+
+    # Without a context, vLLM batches far fewer sequences and tokens than its own server does.
+    vllm_config = arguments.create_engine_config(UsageContext.OPENAI_API_SERVER, headless=headless)
+    choose_backend_by_request(vllm_config)
+    return vllm_config
+
+
+def _is_default(argument: str, parser: ArgumentParser) -> bool:
+    """`x: false` in a config file becomes --no-x, which the switches that are off anyway do not have."""
+    flags, flag = parser._option_string_actions, argument.replace("_", "-")
+    plain = flags.get(f"--{flag[5:]}") if flag.startswith("--no-") and flag not in flags else None
+    return plain is not None and plain.nargs == 0 and not plain.default
 
 
 def _reject(message: str) -> NoReturn:

@@ -10,7 +10,7 @@ from tokenbus_protocol.job import Job
 from tokenbus_protocol.process.reaper import Reaper
 from tokenbus_worker.card import build_card, operator_templates
 from tokenbus_worker.engines.base import Cancel, Sink
-from tokenbus_worker.engines.vllm.arguments import engine_arguments
+from tokenbus_worker.engines.vllm.arguments import engine_arguments, engine_config
 from tokenbus_worker.engines.vllm.kv_events import KvEvents
 from tokenbus_worker.engines.vllm.model import describe_model, fallback_templates
 from tokenbus_worker.engines.vllm.steps import step_listener
@@ -68,11 +68,11 @@ class VllmEngine:
             arguments = engine_arguments(self._settings)
             from vllm.v1.engine.async_llm import AsyncLLM
 
-            vllm_config = arguments.create_engine_config()
+            vllm_config = engine_config(arguments)
             model = vllm_config.model_config
             self._task = task_for(self._settings, vllm_config)
             folder = find_folder(model.tokenizer, model.tokenizer_revision)
-            tokenizer = read_tokenizer(folder, model.trust_remote_code)
+            tokenizer = read_tokenizer(folder, model.trust_remote_code, arguments.tokenizer_mode)
             if not (templates or tokenizer.chat_templates):
                 templates = fallback_templates(model)
             if self._is_stopped:
@@ -84,6 +84,7 @@ class VllmEngine:
             self._llm = AsyncLLM.from_vllm_config(
                 vllm_config,
                 enable_log_requests=arguments.enable_log_requests,
+                aggregate_engine_logging=arguments.aggregate_engine_logging,
                 disable_log_stats=arguments.disable_log_stats,
                 stat_loggers=[step_listener(self._watchdog.stepped)],
             )
