@@ -40,10 +40,13 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     # Formats that the operator named.
     reasoning_parser: str | None = None
     tool_call_parser: str | None = None
-    # In Hugging Face's `response_template` format: what the worker chose, and the model's own.
+    # In Hugging Face's `response_template` format: the operator's two files, and the model's own.
+    # A worker puts its choice into the first two, as far as the first release can read it.
     reasoning_template: dict[str, Any] | None = None
     tool_call_template: dict[str, Any] | None = None
     response_template: dict[str, Any] | None = None
+    # The whole description of the format that the worker chose. Without it, the frontend chooses.
+    response_format: dict[str, Any] | None = None
     # From generation_config.json, in OpenAI's spelling.
     generation_defaults: dict[str, float | int] = {}
     max_logprobs: int = 20

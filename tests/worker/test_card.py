@@ -181,6 +181,6 @@ async def test_a_frontend_reads_a_format_that_its_catalogue_lacks(tmp_path, monk
 
 async def test_calls_in_a_later_releases_codec_cost_only_the_tools(tmp_path):
     card = await card_of(write_model(tmp_path, chat_template=tool_model.TEMPLATE))
-    card.tool_call_template["fields"]["tool_calls"] = {"open": "<call>", "content": "morse"}
+    card.response_format["fields"]["tool_calls"] = {"open": "<call>", "content": "morse"}
     template = catalog.response_template_of(card, set())
     assert (template.reasoning_opening.literals, template.calls) == (("<think>",), ())

@@ -4,11 +4,11 @@ import hashlib
 import logging
 from dataclasses import dataclass
 
-import msgspec
-
 from tokenbus_protocol.card import ModelCard, VectorSizes
 from tokenbus_protocol.errors import StartupError
-from tokenbus_protocol.formats.catalog import describe_format
+from tokenbus_protocol.formats.catalog import choose_format
+from tokenbus_protocol.formats.report import describe_calls, describe_reasoning, with_format
+from tokenbus_protocol.formats.template import detected_names
 from tokenbus_worker.model_files.chat_template import read_chat_templates
 from tokenbus_worker.model_files.response_format import read_response_format
 from tokenbus_worker.model_files.template_path import find_template
@@ -34,14 +34,6 @@ class LoadedModel:
     job_options: tuple[str, ...] = ()
     max_images: int = 0
     image_placeholder: str = ""
-
-
-class _Token(msgspec.Struct):
-    content: str
-
-
-class _Added(msgspec.Struct):
-    added_tokens: list[_Token] = []
 
 
 def operator_templates(settings: WorkerSettings) -> dict[str, str]:
@@ -90,9 +82,17 @@ def build_card(
         abilities=list(model.abilities),
         job_options=list(model.job_options),
     )
-    added_tokens = {token.content for token in msgspec.json.decode(card.tokenizer, type=_Added).added_tokens}
+    return _with_chosen_format(card)
+
+
+def _with_chosen_format(card: ModelCard) -> ModelCard:
     try:
-        description = describe_format(card, added_tokens)
+        choice = choose_format(card)
     except ValueError as error:
         raise StartupError(f"{error}. Give --reasoning-parser and --tool-call-parser") from None
-    return msgspec.structs.replace(card, reasoning_template=description, tool_call_template=description)
+    for purpose, name in (("reasoning", card.reasoning_parser), ("tool-call", card.tool_call_parser)):
+        if name in detected_names(purpose):
+            logger.info("--%s-parser %s is not in the catalogue, so the format is detected.", purpose, name)
+    if card.chat_templates:
+        logger.info("Reasoning: %s. Tool calls: %s.", describe_reasoning(choice), describe_calls(choice))
+    return with_format(card, choice)

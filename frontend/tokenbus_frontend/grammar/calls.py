@@ -4,23 +4,26 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tokenbus_frontend.grammar.arguments import arguments_tag
 from tokenbus_frontend.grammar.loosening import loosened
-from tokenbus_frontend.grammar.tags import Tag, one_of, repeated, sequence
+from tokenbus_frontend.grammar.tags import BLANK, GAP, Tag, one_of, repeated, sequence
 from tokenbus_frontend.request import Tool, Toolset
 from tokenbus_frontend.request.errors import invalid, unsupported
-from tokenbus_protocol.formats.call_syntax import CallSyntax, Writing
+from tokenbus_protocol.formats.call_syntax import CallSyntax
+from tokenbus_protocol.formats.writing import HOLE, Writing
 
 _NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
 _LONGEST_WHITESPACE = 16
+_FILLINGS = {"id": "[A-Za-z0-9_-]{1,40}", "index": "[0-9]{1,4}"}
 
 
 def calls_tag(syntaxes: tuple[CallSyntax, ...], toolset: Toolset) -> Tag:
     """One call or more, and nothing else."""
-    forms = [_calls(syntax, syntax.writing, toolset) for syntax in syntaxes if syntax.writing]
+    forms = [_calls(syntax.writing, toolset) for syntax in syntaxes if syntax.writing]
     if not forms:
         problem = "cannot be enforced, since this model's format has no `write`; see --tool-call-parser"
         raise unsupported("tool_choice", problem)
-    return one_of(forms)
+    return sequence(BLANK, one_of(forms), BLANK)
 
 
 def text_and_calls_tag(syntaxes: tuple[CallSyntax, ...], toolset: Toolset) -> Tag | None:
@@ -33,37 +36,44 @@ def text_and_calls_tag(syntaxes: tuple[CallSyntax, ...], toolset: Toolset) -> Ta
         if writing.before:
             rest = replace(writing, before=writing.before.removeprefix(writing.trigger))
         else:
-            rest = replace(writing, begin=writing.begin.removeprefix(writing.trigger), separator=None)
-        forms.setdefault(writing.trigger, []).append(_calls(syntax, rest, toolset))
+            rest = replace(writing, begin=writing.head.removeprefix(writing.trigger), separator=None)
+        forms.setdefault(writing.trigger, []).append(_calls(rest, toolset))
     return {"type": "dispatch", "rules": [[trigger, one_of(tags)] for trigger, tags in forms.items()]}
 
 
-def _calls(syntax: CallSyntax, writing: Writing, toolset: Toolset) -> Tag:
+def _calls(writing: Writing, toolset: Toolset) -> Tag:
     tools = [tool for tool in toolset.tools if toolset.named in (None, tool.name)]
     if not tools:
         raise invalid("tool_choice", f"names {toolset.named!r}, which is not among the tools")
-    starts = [
-        sequence(writing.begin.replace("NAME", tool.name), _arguments(syntax, tool, toolset))
-        for tool in tools
-    ]
-    ends = [writing.end] if isinstance(writing.end, str) else writing.end
-    call = sequence(one_of(starts), one_of(ends) if any(ends) else "")
+    call = one_of(_call(writing, tool, toolset) for tool in tools)
+    before, after = _loosely(writing.before), _loosely(writing.after)
     if writing.separator is None or toolset.named or not toolset.parallel:
-        return sequence(writing.before, call, writing.after)
-    return sequence(writing.before, call, repeated(sequence(writing.separator, call)), writing.after)
+        return sequence(*before, call, *after)
+    return sequence(*before, call, repeated(sequence(*_loosely(writing.separator), call)), *after)
 
 
-def _arguments(syntax: CallSyntax, tool: Tool, toolset: Toolset) -> Tag:
-    schema: dict[str, Any]
-    if not tool.parameters:
-        schema = _NO_PARAMETERS
-    elif tool.strict and toolset.choice == "required" and "type" in tool.parameters:
-        schema = tool.parameters
-    else:
-        schema = loosened(tool.parameters)
-    return {
-        "type": "json_schema",
-        "json_schema": schema,
-        "style": "qwen_xml" if syntax.tag_patterns else "json",
-        "max_whitespace_cnt": _LONGEST_WHITESPACE,
-    }
+def _call(writing: Writing, tool: Tool, toolset: Toolset) -> Tag:
+    ends = one_of(_filled(end, tool) for end in writing.ends) if any(writing.ends) else ""
+    return sequence(_filled(writing.head, tool), _arguments(writing, tool, toolset), ends)
+
+
+def _filled(spelling: str, tool: Tool) -> Tag:
+    parts: list[Tag | str] = list(HOLE.split(spelling))
+    for place, hole in list(enumerate(HOLE.split(spelling)))[1::2]:
+        parts[place] = {"type": "regex", "pattern": _FILLINGS[hole]} if hole in _FILLINGS else tool.name
+    return sequence(*parts)
+
+
+def _loosely(spelling: str) -> list[Tag | str]:
+    """Whitespace at its edges may be any."""
+    solid = spelling.strip()
+    return [GAP if spelling[:1].isspace() else "", solid, GAP if solid and spelling[-1].isspace() else ""]
+
+
+def _arguments(writing: Writing, tool: Tool, toolset: Toolset) -> Tag:
+    schema: dict[str, Any] = tool.parameters or _NO_PARAMETERS
+    if writing.codec != "json":
+        return arguments_tag(loosened(schema), writing)
+    if tool.parameters and not (tool.strict and toolset.choice == "required" and "type" in schema):
+        schema = loosened(schema)
+    return {"type": "json_schema", "json_schema": schema, "max_whitespace_cnt": _LONGEST_WHITESPACE}

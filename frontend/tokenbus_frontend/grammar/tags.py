@@ -6,6 +6,8 @@ from typing import Any
 Tag = dict[str, Any]
 # Bounded, since a model that must not write prose may write whitespace for ever instead.
 BLANK: Tag = {"type": "regex", "pattern": r"[ \n]{0,4}"}
+# Between calls and arguments, where templates indent as they please.
+GAP: Tag = {"type": "regex", "pattern": r"[ \n]{0,8}"}
 
 
 def text(value: str) -> Tag:
@@ -16,7 +18,7 @@ def text(value: str) -> Tag:
 
 def sequence(*parts: Tag | str) -> Tag:
     elements = [text(part) if isinstance(part, str) else part for part in parts if part]
-    return elements[0] if len(elements) == 1 else {"type": "sequence", "elements": elements}
+    return {"type": "sequence", "elements": elements} if len(elements) > 1 else (elements or [text("")])[0]
 
 
 def one_of(parts: Iterable[Tag | str]) -> Tag:
@@ -32,5 +34,6 @@ def repeated(part: Tag) -> Tag:
     return {"type": "star", "content": part}
 
 
-def anything_until(ends: Iterable[str]) -> Tag:
-    return {"type": "tag", "begin": "", "content": {"type": "any_text"}, "end": list(ends)}
+def anything_until(ends: Iterable[str], excludes: Iterable[str] = ()) -> Tag:
+    content = {"type": "any_text", "excludes": list(excludes)}
+    return {"type": "tag", "begin": "", "content": content, "end": list(ends)}

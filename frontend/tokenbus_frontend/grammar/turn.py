@@ -36,7 +36,7 @@ def turn_grammar(
     body = _body(template, toolset, grammar, needs_channel)
     if body is None:
         return None
-    reasoning = _reasoning(response_format, region, prompt)
+    reasoning = _reasoning(response_format, region, prompt, bool(toolset))
     # Only a grammar of its own can forbid whitespace, which is worth more than reasoning that is optional.
     skips_reasoning = grammar and grammar.disable_any_whitespace and region.role is not Role.REASONING
     if not (toolset or needs_channel) and (reasoning is None or skips_reasoning):
@@ -66,15 +66,17 @@ def _body(
     return one_of([calls_tag(template.calls, toolset), answer]) if toolset else answer
 
 
-def _reasoning(response_format: ResponseFormat, region: Region, prompt: str) -> Tag | None:
+def _reasoning(response_format: ResponseFormat, region: Region, prompt: str, has_tools: bool) -> Tag | None:
     template = response_format.template
     is_open = region.role is Role.REASONING
     if not (is_open or (region is response_format.start and may_open_reasoning(response_format, prompt))):
         return None
     # Each channel is a message of its own, with a new header.
     after = _literals(template.anchor)[0] if template.answer_opening and template.anchor else BLANK
-    rest = sequence(anything_until(_literals(template.reasoning_closing)), after)
-    return rest if is_open else optional(sequence(one_of(_literals(template.reasoning_opening)), rest))
+    # A call would end the reasoning, and so escape the grammar.
+    triggers = [call.writing.trigger for call in template.calls if has_tools and call.writing]
+    rest = sequence(anything_until(_literals(template.reasoning_closing), filter(None, triggers)), after)
+    return rest if is_open else optional(sequence(BLANK, one_of(_literals(template.reasoning_opening)), rest))
 
 
 def _literals(marker: Marker | None) -> tuple[str, ...]:

@@ -30,7 +30,7 @@ class OutputDecoder:
     def __init__(self, card: ModelCard) -> None:
         """Raises ValueError, with the reason, if the card's tokenizer or format is unusable."""
         self.vocabulary = vocabulary = Vocabulary(card.tokenizer)
-        template = response_template_of(card, vocabulary.added_tokens)
+        template = response_template_of(card)
         self.format = ResponseFormat(template)
         self._format_without_calls = ResponseFormat(replace(template, calls=()))
         self._eos_ids = frozenset(card.eos_token_ids)

@@ -88,6 +88,13 @@ def built_in_sources() -> dict[str, dict[str, Any]]:
 
 
 @cache
+def detected_names(purpose: Purpose) -> frozenset[str]:
+    """vLLM's parser names that the catalogue lacks. The chat template shows those formats."""
+    names = msgspec.json.decode((files("tokenbus_protocol.formats") / "vllm_names.json").read_bytes())
+    return frozenset(names[purpose]).difference(built_in_templates(purpose))
+
+
+@cache
 def built_in_templates(purpose: Purpose) -> dict[str, ResponseTemplate]:
     templates = {name: ResponseTemplate.read(source) for name, source in built_in_sources().items()}
     return {name: template for name, template in templates.items() if template.serves(purpose)}

@@ -84,8 +84,8 @@ def test_the_call_after_a_broken_one_has_a_new_index():
     assert [event.index for event in of_kind(answer, CallEnd)] == [1]
 
 
-@pytest.mark.parametrize("toolset", [None, Toolset([Tool("weather")], "none"), Toolset([Tool("other")])])
-def test_a_call_that_was_not_offered_is_text(toolset):
+@pytest.mark.parametrize("toolset", [None, Toolset([Tool("weather")], "none")])
+def test_a_call_is_text_if_no_tool_may_be_called(toolset):
     assert say(call(a=1), EOS, toolset=toolset).text == call(a=1)
 
 

@@ -27,6 +27,9 @@ def test_a_file_is_read_however_an_editor_saved_it(tmp_path, encoding):
         ('{"fields": {}}', "no `tool_calls` field"),
         ('{"fields": {"tool_calls": {"open_pattern": "(", "content": "json"}}}', "not a valid pattern"),
         ('{"fields": {"tool_calls": {"open": "a", "content": "kv-lines"}}}', "'json' or 'xml-inline'"),
+        ('{"fields": {"tool_calls": {"write": {"begin": "<a>"}}}}', "must have {name}"),
+        ('{"fields": {"tool_calls": {"write": {"begin": "{name}", "codec": "tags"}}}}', "tags need"),
+        ('{"fields": {"tool_calls": {"write": {"begin": "{name}", "seperator": ""}}}}', "unknown field"),
         ('{"fields": {"tool_calls": {"open": "a", "tokenbus": {"wirte": 1}}}}', "unknown field `wirte`"),
     ],
 )
@@ -38,7 +41,7 @@ def test_a_bad_file_stops_start_up_with_the_cause(tmp_path, text, cause):
 
 
 @pytest.mark.parametrize(
-    ("option", "known"), [("tool_call_parser", "hermes, llama3_json"), ("reasoning_parser", "deepseek_r1")]
+    ("option", "known"), [("tool_call_parser", ".*hermes, kimi_k2"), ("reasoning_parser", ".*deepseek_r1")]
 )
 def test_an_unknown_name_stops_start_up_and_lists_the_known_ones(option, known):
     with pytest.raises(StartupError, match=f"nope is neither a file nor one of {known}"):

@@ -112,7 +112,7 @@ def test_the_format_is_the_named_one_then_the_models_then_the_detected_one(card,
 @pytest.mark.parametrize(
     ("fields", "reason"),
     [
-        ({"reasoning_parser": "nope"}, "unknown reasoning parser 'nope'; choose from deepseek_r1"),
+        ({"reasoning_parser": "nope"}, "unknown reasoning parser 'nope'; choose from .*deepseek_r1"),
         ({"response_template": {"fields": {"thinking": {"open": ""}}}}, "`open` must be"),
         ({"response_template": {"fields": {"thinking": {"open_pattern": "("}}}}, "not a valid pattern"),
         ({"response_template": {}}, "`fields` must be"),
@@ -127,7 +127,7 @@ def test_an_unusable_card_is_refused_with_the_reason(fields, reason):
 def _oracle_cases():
     for template in built_in_sources().values():
         marks = template["fields"].get("thinking")
-        if marks is None or "open" in template["fields"]["content"]:
+        if marks is None or "open" in template["fields"]["content"] or "start_anchor" not in template:
             continue
         fields = {"thinking": marks, "content": {}}
         yield (

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from tokenbus_protocol.errors import StartupError
-from tokenbus_protocol.formats.template import Purpose, ResponseTemplate, built_in_templates
+from tokenbus_protocol.formats.template import Purpose, ResponseTemplate, built_in_templates, detected_names
 
 
 def read_response_format(choice: str | None, purpose: Purpose) -> dict[str, Any] | None:
-    """The file's template. None for a built-in name, or no choice."""
+    """The file's template. None for a known name, or no choice."""
     known = built_in_templates(purpose)
-    if not choice or choice in known:
+    if not choice or choice in known or choice in detected_names(purpose):
         return None
     given = f"--{purpose}-parser {choice}"
     try:
@@ -24,7 +24,9 @@ def read_response_format(choice: str | None, purpose: Purpose) -> dict[str, Any]
             field = "`thinking` field with an opening" if purpose == "reasoning" else "`tool_calls` field"
             raise ValueError(f"it has no {field}")
     except FileNotFoundError:
-        raise StartupError(f"{given} is neither a file nor one of {', '.join(known)}") from None
+        raise StartupError(
+            f"{given} is neither a file nor one of {', '.join(known)}, nor a name of vLLM's"
+        ) from None
     except OSError as error:
         raise StartupError(f"{given}: {error.strerror}") from error
     except (json.JSONDecodeError, UnicodeError, RecursionError) as error:

@@ -17,13 +17,15 @@ class Malformed(Exception):
 
 
 class Cursor:
-    __slots__ = ("copy", "data", "final", "position")
+    __slots__ = ("copy", "data", "final", "is_cut", "position")
 
     def __init__(self) -> None:
         self.data = bytearray()
         self.position = 0
         # Whether `data` is all there will be.
         self.final = False
+        # Whether it is final because of the token limit.
+        self.is_cut = False
         # If set, it receives every byte that is passed.
         self.copy: bytearray | None = None
 
@@ -55,12 +57,13 @@ class Cursor:
         if not (yield from self.accept(byte)):
             raise Malformed
 
-    def look(self, pattern: Any, *, may_grow: bool = False) -> Reading[Any]:
-        """The match that starts here, or None."""
-        while match := pattern.match(self.data, self.position, partial=not self.final):
+    def look(self, pattern: Any, *, may_grow: bool = False, at: int | None = None) -> Reading[Any]:
+        """The match that starts here or `at` a later place, or None."""
+        start = self.position if at is None else at
+        while match := pattern.match(self.data, start, partial=not self.final):
             if self.final or not (match.partial or (may_grow and match.end() == len(self.data))):
                 return match
-            if len(self.data) - self.position > LONGEST_MARKER:
+            if len(self.data) - start > LONGEST_MARKER:
                 break
             yield
         return None
@@ -69,3 +72,8 @@ class Cursor:
         if match := (yield from self.look(pattern, may_grow=may_grow)):
             self.move_to(match.end())
         return match
+
+    def pass_over(self, pattern: Any) -> Reading[None]:
+        """A marker that need not be there."""
+        yield from self.peek()
+        yield from self.take(pattern)

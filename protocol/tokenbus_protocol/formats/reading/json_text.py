@@ -10,10 +10,10 @@ from tokenbus_protocol.formats.marker import compile_pattern
 from tokenbus_protocol.formats.reading.cursor import Cursor, Malformed, Reading
 
 # Leaves room for a reply's own nesting under orjson's limit on writing, which is 254.
-_DEEPEST = 100
+DEEPEST = 100
 _NOT_PLAIN = re.compile(rb'["\\\x00-\x1f]')
 # Half a surrogate pair is not text.
-_ESCAPE = compile_pattern(
+ESCAPE = compile_pattern(
     rb'\\(?:["\\/bfnrt]|u(?i:(?:[0-9a-ce-f][0-9a-f]|d[0-7])[0-9a-f]{2})'
     rb"|u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2}))"
 )
@@ -25,6 +25,11 @@ def parse(text: bytes | bytearray | str) -> Any:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
         raise Malformed from None
+
+
+def escape(text: bytes) -> bytes:
+    """As the inside of a JSON string. The bytes may end within a character."""
+    return _NOT_PLAIN.sub(lambda found: orjson.dumps(found[0].decode())[1:-1], text)
 
 
 def is_json(text: bytes) -> bool:
@@ -46,7 +51,7 @@ def read_value(cursor: Cursor) -> Reading[Any]:
 
 def pass_value(cursor: Cursor, depth: int) -> Reading[None]:
     first = yield from cursor.peek()
-    if depth > _DEEPEST:
+    if depth > DEEPEST:
         raise Malformed
     if first == b'"':
         yield from _pass_string(cursor)
@@ -89,6 +94,6 @@ def _pass_array(cursor: Cursor, depth: int) -> Reading[None]:
 def _pass_string(cursor: Cursor) -> Reading[None]:
     yield from cursor.expect(b'"')
     while (yield from cursor.skip_to(_NOT_PLAIN)) != b'"':
-        if not (yield from cursor.take(_ESCAPE)):
+        if not (yield from cursor.take(ESCAPE)):
             raise Malformed
     cursor.move_to(cursor.position + 1)

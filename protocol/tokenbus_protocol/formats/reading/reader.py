@@ -5,42 +5,50 @@ from collections.abc import Mapping
 from typing import Any
 
 from tokenbus_protocol.formats.call_syntax import CallSyntax
-from tokenbus_protocol.formats.marker import compile_pattern
-from tokenbus_protocol.formats.reading.cursor import LONGEST_MARKER, Cursor, Malformed, Reading
+from tokenbus_protocol.formats.reading.cursor import Cursor, Malformed, Reading
 from tokenbus_protocol.formats.reading.json_text import is_json, pass_object, read_value
+from tokenbus_protocol.formats.reading.literals import Literals
 from tokenbus_protocol.formats.reading.roles import Role, Verdict
-from tokenbus_protocol.formats.reading.tag_values import ValueType, escape
+from tokenbus_protocol.formats.reading.tags import TagReader
 from tokenbus_protocol.formats.schemas import Tool
 
-_CLOSING_TAG = compile_pattern(rb"</\w{1,64}>")
+_LONGEST_NAME = 256
 
 
 class CallReader:
     """A call is announced once its name and the start of its arguments are valid. Until then it is held."""
 
     def __init__(
-        self, syntax: CallSyntax, tools: Mapping[str, Tool], verdicts: deque[Verdict], blank: int, match: Any
+        self,
+        syntax: CallSyntax,
+        tools: Mapping[str, Tool],
+        verdicts: deque[Verdict],
+        blank: int,
+        match: Any,
+        otherwise: Role = Role.ANSWER,
     ) -> None:
-        """`match` is the opening marker, and `blank` the length of the undecided whitespace before it."""
+        """`match` is the opening marker, and `blank` the length of the undecided whitespace before it.
+
+        `otherwise` is what the text is if it is no call.
+        """
         self.failed = False
-        self._syntax, self._tools, self._verdicts = syntax, tools, verdicts
+        self._syntax, self._tools, self._verdicts, self._otherwise = syntax, tools, verdicts, otherwise
         self._cursor = cursor = Cursor()
         cursor.data += b" " * blank + match[0]
         self._opening_end = len(cursor.data)
         cursor.position = blank if syntax.open_is_content else self._opening_end
         # Where the current call's text starts, and how far the verdicts have come.
         self._start = self._settled = 0
-        self._tool: Tool | None = None
+        self._name: str | None = None
         self._announced = False
         self._unsent = bytearray()
-        self._cut = False
         self._reading = self._read(match.groupdict().get("name"))
 
     def push(self, data: bytes, *, final: bool, cut: bool) -> bytes | None:
         """The bytes that follow the call, or None while it goes on. `cut` says why they are final."""
         cursor = self._cursor
         cursor.data += data
-        cursor.final, self._cut = final, cut
+        cursor.final, cursor.is_cut = final, cut
         try:
             next(self._reading)
         except StopIteration:
@@ -57,23 +65,44 @@ class CallReader:
         if syntax.is_list:
             yield from self._read_list()
             return
+        yield from self._read_call(name)
+        while syntax.head_pattern and (yield from cursor.peek()):
+            if not (head := (yield from cursor.take(syntax.head_pattern, may_grow=True))):
+                break
+            yield from self._read_call(head.groupdict().get("name"))
+        for ending in syntax.section_endings:
+            yield from cursor.pass_over(ending)
+
+    def _read_call(self, name: bytes | None) -> Reading[None]:
+        cursor, syntax = self._cursor, self._syntax
         if name is None:
             yield from self._read_envelope()
         else:
-            self._choose(name.decode(errors="replace").strip())
-            if syntax.tag_patterns:
-                yield from self._read_tags(*syntax.tag_patterns)
-            elif (yield from cursor.peek()) == b"{":
-                yield from self._read_arguments()
-            elif self._cut:
-                raise Malformed
-            elif not syntax.closing:
-                yield from self._expect_end_of_output()
-        yield from self._read_closing()
+            tool = self._choose(name.decode(errors="replace").strip())
+            if syntax.tags:
+                parameters = (tool and tool.parameters) or {}
+                yield from TagReader(syntax.tags, cursor, self._unsent, parameters).read(self._announce)
+            else:
+                yield from self._read_named_arguments()
+        if not syntax.tags:
+            yield from self._read_closing()
         self._end()
         if syntax.separator_pattern:
-            yield from cursor.peek()
-            yield from cursor.take(syntax.separator_pattern)
+            yield from cursor.pass_over(syntax.separator_pattern)
+
+    def _read_named_arguments(self) -> Reading[None]:
+        cursor, syntax = self._cursor, self._syntax
+        literals = Literals(cursor, self._unsent, syntax.quotes)
+        if syntax.is_python:
+            yield from literals.members(b"=", b")", 1, self._announce)
+        elif syntax.quotes and (yield from cursor.accept(b"{")):
+            yield from literals.members(b":", b"}", 1, self._announce)
+        elif (yield from cursor.peek()) == b"{":
+            yield from self._read_arguments()
+        elif cursor.is_cut:
+            raise Malformed
+        elif not syntax.closing:
+            yield from self._expect_end_of_output()
 
     def _read_list(self) -> Reading[None]:
         cursor = self._cursor
@@ -88,17 +117,17 @@ class CallReader:
 
     def _read_envelope(self) -> Reading[None]:
         """A JSON object with the name and the arguments, in either order."""
-        cursor, has_arguments = self._cursor, False
+        cursor, keys, has_arguments = self._cursor, self._syntax.envelope, False
         yield from cursor.expect(b"{")
         while True:
             key = yield from read_value(cursor)
             yield from cursor.expect(b":")
-            if key == "name" and self._tool is None:
+            if key == keys.name and self._name is None:
                 self._choose((yield from read_value(cursor)))
-            elif key in ("arguments", "parameters") and not has_arguments:
+            elif key in keys.arguments and not has_arguments:
                 yield from self._read_arguments()
                 has_arguments = True
-            elif key in ("id", "type"):
+            elif key in keys.others:
                 yield from read_value(cursor)
             else:
                 raise Malformed
@@ -107,7 +136,7 @@ class CallReader:
             if not (yield from cursor.accept(b",")):
                 break
         yield from cursor.expect(b"}")
-        if self._tool is None:
+        if self._name is None:
             raise Malformed
 
     def _read_arguments(self) -> Reading[None]:
@@ -124,42 +153,6 @@ class CallReader:
             raise Malformed
         self._unsent += text
 
-    def _read_tags(self, opening: Any, closing: Any) -> Reading[None]:
-        assert self._tool is not None
-        cursor, unsent, before = self._cursor, self._unsent, b"{"
-        while (yield from cursor.peek()) and (tag := (yield from cursor.take(opening, may_grow=True))):
-            key = bytes(tag["key"]).strip()
-            unsent += b'%s"%s": ' % (before, escape(key))
-            before = b", "
-            self._announce()
-            value_type = ValueType.of(self._tool.parameters or {}, key.decode(errors="replace"))
-            yield from self._read_tag_value(closing, value_type)
-        # Only the call's closing marker or that of the name's tag shows that no argument is missing.
-        is_closed = yield from cursor.look(self._syntax.closing_pattern)
-        if not (is_closed or (yield from cursor.take(_CLOSING_TAG))):
-            raise Malformed
-        unsent += b"{}" if before == b"{" else b"}"
-
-    def _read_tag_value(self, closing: Any, value_type: ValueType) -> Reading[None]:
-        cursor, unsent, start = self._cursor, self._unsent, self._cursor.position
-        quote = b'"' if value_type.is_free_text else b""
-        unsent += quote
-        while True:
-            match = closing.search(cursor.data, cursor.position, partial=not cursor.final)
-            end = match.start() if match else len(cursor.data)
-            is_closed = match and not match.partial
-            if not is_closed:
-                end = max(end, len(cursor.data) - LONGEST_MARKER)
-            if quote:
-                unsent += escape(bytes(cursor.data[cursor.position : end]))
-            cursor.move_to(match.end() if is_closed else end)
-            if is_closed:
-                break
-            if cursor.final:
-                raise Malformed
-            yield
-        unsent += quote or value_type.to_json(bytes(cursor.data[start:end]))
-
     def _read_closing(self) -> Reading[None]:
         """The end of the output will do instead, as it must where the marker is itself an EOS."""
         if closing := self._syntax.closing:
@@ -168,16 +161,22 @@ class CallReader:
                 yield from self._expect_end_of_output()
 
     def _expect_end_of_output(self) -> Reading[None]:
-        if (yield from self._cursor.peek()) or self._cut:
+        if (yield from self._cursor.peek()) or self._cursor.is_cut:
             raise Malformed
 
-    def _choose(self, name: object) -> None:
-        if not isinstance(name, str) or name not in self._tools:
+    def _choose(self, name: object) -> Tool | None:
+        """A call of a tool that was not offered is for the client to refuse, if it is surely a call."""
+        if not (isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME and name.isprintable()):
             raise Malformed
-        self._name, self._tool = name, self._tools[name]
+        tools, folded = self._tools, name.casefold()
+        tool = tools.get(name) or next((tools[each] for each in tools if each.casefold() == folded), None)
+        if tool is None and not (tools and self._syntax.is_marked and self._otherwise is Role.ANSWER):
+            raise Malformed
+        self._name = name
+        return tool
 
     def _announce(self) -> None:
-        if self._tool is not None and not self._announced:
+        if self._name is not None and not self._announced:
             self._announced = True
             self._settle(Role.CALL)
             self._verdicts.append((Role.CALL_START, self._name.encode()))
@@ -195,13 +194,13 @@ class CallReader:
         self._announce()
         self._send()
         self._verdicts.append((Role.CALL_END, b""))
-        self._start, self._tool, self._announced = self._settled, None, False
+        self._start, self._name, self._announced = self._settled, None, False
 
     def _give_up(self) -> None:
         """What was read is not searched for calls again, which keeps the time linear."""
         self.failed = True
         cursor = self._cursor
-        if self._announced and self._cut:
+        if self._announced and cursor.is_cut:
             cursor.position = len(cursor.data)
             self._send()
             return
@@ -210,7 +209,7 @@ class CallReader:
             self._verdicts.append((Role.CALL_BROKEN, b""))
             self._settled = self._start
         cursor.position = max(cursor.position, self._opening_end)
-        self._settle(Role.ANSWER)
+        self._settle(self._otherwise)
 
     def _settle(self, role: Role) -> None:
         if length := self._cursor.position - self._settled:

@@ -72,6 +72,11 @@ class ResponseFormat:
         for region in {self.start, between, self.answer, after_malformed}:
             for syntax in template.calls:
                 region.add(Exit(syntax.opening, Role.CALL, between, (syntax, after_malformed)))
+        # Models begin a call with their reasoning still open, and may close that afterwards.
+        if early := [syntax for syntax in template.calls if syntax.writing and syntax.writing.trigger]:
+            between.leave_by(template.reasoning_closing, Role.REASONING_FRAME, between)
+        for syntax in early:
+            reasoning.add(Exit(syntax.opening, Role.CALL, between, (syntax, reasoning)))
 
         self.last_anchor: Any = compile_pattern(anchor.pattern, reverse=True) if anchor else None
         self.last_opening: Any = _at_end(opening)

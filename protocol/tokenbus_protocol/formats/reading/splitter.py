@@ -68,13 +68,15 @@ class Splitter:
         if way is None or (way.marker.may_grow and match.end() == len(data) and not final):
             self._partial = data[match.start() :]
             return b""
-        if way.call is None or region.role is not Role.ANSWER:
+        if way.call is None or region.role is Role.SEPARATOR:
             self._decide(region.padding, 0)
         if way.call is None:
             self._decide(way.role, match.end() - match.start())
         else:
             syntax, self._after_malformed = way.call
-            self._call = CallReader(syntax, self._tools, self.verdicts, self._blank, match)
+            self._call = CallReader(
+                syntax, self._tools, self.verdicts, self._blank, match, self._after_malformed.role
+            )
             self._blank = 0
         self.region, self.fresh = way.target, True
         return data[match.end() :]

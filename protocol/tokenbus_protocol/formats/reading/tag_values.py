@@ -1,31 +1,19 @@
 """Arguments written as tags have no types of their own, so the tool's schema gives them theirs."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
 
+from tokenbus_protocol.formats.marker import compile_pattern
+from tokenbus_protocol.formats.reading.json_text import escape as escape
 from tokenbus_protocol.formats.reading.json_text import is_json
-from tokenbus_protocol.formats.schemas import resolve
+from tokenbus_protocol.formats.reading.literals import PYTHON_WORDS, python_as_json
+from tokenbus_protocol.formats.schemas import TYPE_NAMES, branches_of, implied_types, listed
 
-_NEEDS_ESCAPE = re.compile(rb'["\\\x00-\x1f]')
-_PYTHON_WORDS = {b"True": b"true", b"False": b"false", b"None": b"null"}
-_TYPE_NAMES = {
-    str: "string",
-    bool: "boolean",
-    int: "number",
-    float: "number",
-    list: "array",
-    dict: "object",
-    type(None): "null",
-}
-_MOST_BRANCHES = 64
-
-
-def escape(text: bytes) -> bytes:
-    """As the inside of a JSON string. The bytes may end within a character."""
-    return _NEEDS_ESCAPE.sub(lambda found: orjson.dumps(found[0].decode())[1:-1], text)
+_MOST_PATTERNS = 16
+_LONGEST_PATTERN = 256
+_PATTERN_SECONDS = 0.001
 
 
 @dataclass
@@ -36,19 +24,7 @@ class ValueType:
 
     @staticmethod
     def of(parameters: dict[str, Any], key: str) -> "ValueType":
-        root = resolve(parameters, parameters.get("$ref")) or parameters
-        properties = root.get("properties")
-        schema = properties.get(key) if isinstance(properties, dict) else None
-        if schema is None and not isinstance(schema := root.get("additionalProperties"), dict):
-            return ValueType({"string"})
-        found, branches = ValueType(), [schema]
-        for _ in range(_MOST_BRANCHES):
-            if branches and isinstance(branch := branches.pop(), dict):
-                found._add(branch)
-                branches += filter(None, [resolve(parameters, branch.get("$ref"))])
-                for keyword in ("anyOf", "oneOf", "allOf"):
-                    branches += _listed(branch.get(keyword))
-        return found
+        return Properties(parameters).type_of(key)
 
     @property
     def is_free_text(self) -> bool:
@@ -56,21 +32,57 @@ class ValueType:
 
     def to_json(self, text: bytes) -> bytes:
         """A value that is not of its type stays a string, for the tool to complain about."""
-        word = _PYTHON_WORDS.get(text.strip(), text.strip())
-        if word.decode() in self.choices and text.decode() not in self.choices:
+        word = PYTHON_WORDS.get(text.strip(), text.strip())
+        if text.decode() in self.choices:
+            return b'"' + escape(text) + b'"'
+        if word.decode() in self.choices:
             text = word
-        elif is_json(word):
-            name = _TYPE_NAMES[type(orjson.loads(word))]
+        elif json := word if is_json(word) else word.startswith((b"[", b"{", b"(")) and python_as_json(word):
+            name = TYPE_NAMES[type(orjson.loads(json))]
             if "string" not in self.names or (name != "string" and name in self.names):
-                return word
+                return json
         return b'"' + escape(text) + b'"'
 
-    def _add(self, schema: dict[str, Any]) -> None:
-        choices = [schema["const"]] if "const" in schema else _listed(schema.get("enum"))
-        self.choices += choices
-        names = [*_listed(schema.get("type")), *(_TYPE_NAMES.get(type(choice)) for choice in choices)]
-        self.names.update("number" if name == "integer" else name for name in names if isinstance(name, str))
+
+class Properties:
+    """What a tool's schema says of each argument, in whichever of its branches."""
+
+    def __init__(self, parameters: dict[str, Any]) -> None:
+        self._root = parameters
+        self._objects = branches_of(parameters, parameters)
+        self.declared: dict[str, list[Any]] = {}
+        for key, schema in self._members("properties"):
+            self.declared.setdefault(key, []).append(schema)
+
+    def type_of(self, key: str, is_string: bool | None = None) -> ValueType:
+        """`is_string` is the model's own word on it, which decides where the schema does not."""
+        patterns = self._members("patternProperties")[:_MOST_PATTERNS]
+        schemas = [*self.declared.get(key, ()), *(schema for each, schema in patterns if _fits(each, key))]
+        schemas = schemas or [
+            part[keyword]
+            for part in self._objects
+            for keyword in ("additionalProperties", "unevaluatedProperties")
+            if isinstance(part.get(keyword), dict)
+        ]
+        found = ValueType()
+        for branch in branches_of(self._root, *schemas):
+            found.choices += [branch["const"]] if "const" in branch else listed(branch.get("enum"))
+            found.names |= implied_types(branch)
+        if is_string is None:
+            return found if any(schema is not None for schema in schemas) else ValueType({"string"})
+        if is_string and ("string" in found.names or not found.names):
+            return ValueType({"string"}, found.choices)
+        return found if found.names == {"string"} else ValueType(found.names - {"string"})
+
+    def _members(self, keyword: str) -> list[tuple[str, Any]]:
+        maps = (part.get(keyword) for part in self._objects)
+        return [member for each in maps if isinstance(each, dict) for member in each.items()]
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+def _fits(pattern: str, key: str) -> bool:
+    try:
+        return len(pattern) <= _LONGEST_PATTERN and bool(
+            compile_pattern(pattern).search(key, timeout=_PATTERN_SECONDS)
+        )
+    except (ValueError, TimeoutError):
+        return False
