@@ -135,7 +135,7 @@ class _Literals:
         if (bound := bound_text(schema)) is not None:
             return one_of(
                 sequence(start, bound, end)
-                for start, end in ([self._quotes] if self._quotes else ["''", '""'])
+                for start, end in ([self._quotes] if self._quotes else [("'", "'"), ('"', '"')])
             )
         return (
             sequence(self._quotes[0], anything_until(self._quotes[1:]))

@@ -96,7 +96,7 @@ def _from_writing(writing: Writing) -> CallSyntax:
     followers = writing.argument[:1] + end.strip()[:1]
     later_head = pattern_of(head, followers) + ("" if is_named else BLANK + r"(?=\{)")
     section = pattern_of(writing.before) + BLANK if writing.before.strip() else ""
-    beginnings = (lead,)
+    beginnings: tuple[str, ...] = (lead,)
     if not (lead or is_named):
         keys = "|".join(map(re.escape, (envelope.name, *envelope.arguments)))
         first_head, beginnings = rf'\{{{BLANK}"(?:{keys})"', ("{",)
@@ -118,7 +118,7 @@ def _from_writing(writing: Writing) -> CallSyntax:
         closing,
         closing and _compiled(closing.pattern),
         False,
-        tags and (tags.opening, tags.closing),
+        (tags.opening, tags.closing) if tags else None,
         not (lead or is_named),
         _compiled(pattern_of(separator)) if separator else None,
         writing,
@@ -183,7 +183,7 @@ def _from_markers(spec: dict[str, Any], extension: _Extension) -> CallSyntax:
         closing,
         closing and _compiled(closing.pattern),
         is_list,
-        tags and (tags.opening, tags.closing),
+        (tags.opening, tags.closing) if tags else None,
         extension.open_is_content,
         _compiled(re.escape(extension.separator)) if extension.separator else None,
         writing,

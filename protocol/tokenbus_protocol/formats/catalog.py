@@ -75,7 +75,7 @@ def choose_format(card: ModelCard) -> Choice:
     if reasoning is None and card.response_template is not None:
         reasoning = Found(readable(card.response_template), "the model's response_template")
     if reasoning is None:
-        reasoning = calls if _has_channels(calls.source) and shown is _NOTHING else shown
+        reasoning = calls if _has_channels(calls.source) else shown
     return Choice(turns.judged(reasoning), proof.judged(calls), proof.spelled(calls.source), proof.sample)
 
 

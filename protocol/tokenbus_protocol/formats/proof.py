@@ -37,9 +37,8 @@ def _read(source: dict[str, Any], text: str) -> _Turn:
     except ValueError:
         return turn
     splitter.push(data, final=True)
-    for role, part in splitter.verdicts:
-        if isinstance(part, int):
-            part, data = data[:part], data[part:]
+    for role, given in splitter.verdicts:
+        part, data = (data[:given], data[given:]) if isinstance(given, int) else (given, data)
         if role is Role.REASONING:
             turn.reasoning += part
         elif role is Role.ANSWER or role is Role.CALL_BROKEN:
