@@ -20,6 +20,7 @@ COMMANDS: dict[str, tuple[str, tuple[type, ...]]] = {
     "up": ("run NATS, a frontend and workers here", (UpSettings, FrontendSettings, WorkerSettings)),
     "frontend": ("serve the HTTP APIs", (FrontendSettings,)),
     "worker": ("run one engine", (WorkerSettings,)),
+    "check": ("show a model's tokenizer, template and formats, without its weights", (WorkerSettings,)),
     "status": ("list a cluster's models and workers", (StatusSettings,)),
     "keys": ("make an API key", (KeysSettings,)),
 }
@@ -46,7 +47,7 @@ class CommandLine:
     def worker_settings(self) -> WorkerSettings:
         settings = self.settings(WorkerSettings)
         if not settings.model:
-            example = "tokenbus up MODEL" if self.command == "up" else "tokenbus worker --model MODEL"
+            example = f"tokenbus {self.command} {_model_usage(self.command)}"
             raise StartupError(f"no model given: run `{example}` or set TOKENBUS_MODEL")
         return replace(settings, engine_args=self.engine_args)
 
@@ -114,7 +115,7 @@ def _build_parser() -> argparse.ArgumentParser:
         usage = "%(prog)s [options]"
         if WorkerSettings in classes:
             epilog += " Any other option, such as --tensor-parallel-size, goes to the engine."
-            usage = f"%(prog)s {'MODEL' if name == 'up' else '--model MODEL'} [options] [engine options]"
+            usage = f"%(prog)s {_model_usage(name)} [options] [engine options]"
         command = commands.add_parser(
             name, prog=f"tokenbus {name}", help=summary, usage=usage, epilog=epilog, allow_abbrev=False
         )
@@ -127,6 +128,10 @@ def _build_parser() -> argparse.ArgumentParser:
         for option in {each.name: each for kind in classes for each in options_of(kind)}.values():
             option.add_to(command)
     return parser
+
+
+def _model_usage(command: str) -> str:
+    return "--model MODEL" if command == "worker" else "MODEL"
 
 
 def _with_own_flags_dashed(arguments: Sequence[str]) -> list[str]:

@@ -39,6 +39,10 @@ def _run(command_line: CommandLine) -> int:
         from tokenbus_worker.service import run_worker
 
         return run_worker(worker)
+    if command_line.command == "check":
+        from tokenbus.check import run_check
+
+        return run_check(command_line.worker_settings())
     if command_line.command == "status":
         from tokenbus.status import run_status
 

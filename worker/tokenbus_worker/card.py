@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tokenbus_protocol.card import ModelCard, VectorSizes
 from tokenbus_protocol.errors import StartupError
-from tokenbus_protocol.formats.catalog import choose_format
+from tokenbus_protocol.formats.catalog import Choice, choose_format
 from tokenbus_protocol.formats.report import describe_calls, describe_reasoning, with_format
 from tokenbus_protocol.formats.template import detected_names
 from tokenbus_worker.model_files.chat_template import read_chat_templates
@@ -46,6 +46,12 @@ def operator_templates(settings: WorkerSettings) -> dict[str, str]:
 def build_card(
     settings: WorkerSettings, templates: dict[str, str], tokenizer: TokenizerFiles, model: LoadedModel
 ) -> ModelCard:
+    return card_and_format(settings, templates, tokenizer, model)[0]
+
+
+def card_and_format(
+    settings: WorkerSettings, templates: dict[str, str], tokenizer: TokenizerFiles, model: LoadedModel
+) -> tuple[ModelCard, Choice]:
     if model.generation_defaults:
         logger.info(
             "Sampling defaults in force: %s. --generation-config vllm turns off the model's own.",
@@ -82,10 +88,11 @@ def build_card(
         abilities=list(model.abilities),
         job_options=list(model.job_options),
     )
-    return _with_chosen_format(card)
+    choice = _chosen_format(card)
+    return with_format(card, choice), choice
 
 
-def _with_chosen_format(card: ModelCard) -> ModelCard:
+def _chosen_format(card: ModelCard) -> Choice:
     try:
         choice = choose_format(card)
     except ValueError as error:
@@ -95,4 +102,4 @@ def _with_chosen_format(card: ModelCard) -> ModelCard:
             logger.info("--%s-parser %s is not in the catalogue, so the format is detected.", purpose, name)
     if card.chat_templates:
         logger.info("Reasoning: %s. Tool calls: %s.", describe_reasoning(choice), describe_calls(choice))
-    return with_format(card, choice)
+    return choice

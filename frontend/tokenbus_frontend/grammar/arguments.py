@@ -176,7 +176,10 @@ class _Tags:
         opening = _with_key(writing.argument.replace("{type}", word), key)
         closing = _with_key(writing.argument_end.rstrip(), key)
         if name != "string":
-            whole = {"$defs": self._literals.root.get("$defs", {})} | schema
+            # At the top, xgrammar takes a container with no rules for its parts to be an empty one.
+            is_bare = schema.keys().isdisjoint(("properties", "items"))
+            whole = {"additionalProperties": True, "items": True} if is_bare else {}
+            whole = whole | schema | {"$defs": self._literals.root.get("$defs", {})}
             as_json: Tag = {"type": "json_schema", "json_schema": whole, "max_whitespace_cnt": 8}
             # Templates print what is no string with Python's `str` as often as with `tojson`.
             is_alike = name in ("integer", "number")

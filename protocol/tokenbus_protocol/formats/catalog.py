@@ -46,8 +46,6 @@ class Choice:
     calls: Found
     # As the template spells them, if the format reads them so.
     spelled_calls: Source
-    # A call as the template writes it.
-    sample: str
 
     def description(self, *, is_spelled: bool = True) -> Source:
         reasoning, calling = self.reasoning.source, self.spelled_calls if is_spelled else self.calls.source
@@ -76,7 +74,7 @@ def choose_format(card: ModelCard) -> Choice:
         reasoning = Found(readable(card.response_template), "the model's response_template")
     if reasoning is None:
         reasoning = calls if _has_channels(calls.source) else shown
-    return Choice(turns.judged(reasoning), proof.judged(calls), proof.spelled(calls.source), proof.sample)
+    return Choice(turns.judged(reasoning), proof.judged(calls), proof.spelled(calls.source))
 
 
 def _operators(name: str | None, source: Source | None, purpose: Purpose) -> Found | None:
@@ -146,7 +144,6 @@ class _CallProof:
         self._empty_reasoning = compile_pattern("".join(rf"\s*(?:{one.pattern})?" for one in markers))
         self._writing = derive_writing(self._render, rehearsal.pieces)
         self._hard, self._plain = self._samples(HARD), self._samples(PLAIN)
-        self.sample = self._hard[0][0]
 
     def choose(self, card: ModelCard) -> Found:
         known = list(_catalogue("tool-call"))
