@@ -20,9 +20,13 @@ _LAST_WORDS_SECONDS = 1.0
 
 
 def listen(host: str, port: int, *, is_shared: bool = False) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    """An empty `host` means every address, of both families where the kernel has IPv6."""
+    is_dual = not host and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if is_dual or ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=_BACKLOG, reuse_port=is_shared)
+        return socket.create_server(
+            (host, port), family=family, backlog=_BACKLOG, reuse_port=is_shared, dualstack_ipv6=is_dual
+        )
     except (OSError, OverflowError) as error:
         raise StartupError(f"Cannot listen on {host}:{port}: {error}") from None
 
