@@ -19,13 +19,15 @@ class Connection:
     they can, and a step's writes follow one another with no rendering between, which keeps caches warm.
     """
 
-    __slots__ = ("_held", "_transport", "flow", "is_lost", "is_overdue", "on_lost")
+    __slots__ = ("_held", "_transport", "flow", "is_lost", "is_overdue", "is_surplus", "on_lost")
 
     def __init__(self, transport: asyncio.Transport, flow: FlowControl) -> None:
         self.flow = flow
         self.is_lost = False
         # The body of the request in hand has taken too long.
         self.is_overdue = False
+        # The process has no file to spare for it. See `Room`.
+        self.is_surplus = False
         self.on_lost: Callable[[], object] | None = None
         self._transport = transport
         self._held = b""

@@ -6,6 +6,7 @@ from typing import Any, cast
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from tokenbus_frontend.http.connection import Connection
+from tokenbus_frontend.http.room import Room
 
 # Bytes in a row that are not body: a head, or trailers. The parser would keep any amount. One read is less.
 _LONGEST_HEAD = 512 * 1024
@@ -14,8 +15,9 @@ _LONGEST_HEAD = 512 * 1024
 class HttpProtocol(HttpToolsProtocol):
     """A request has `timeout` seconds from its first byte to its last. One that comes whole sets no timer."""
 
-    def __init__(self, timeout: float, **uvicorns: Any) -> None:
+    def __init__(self, timeout: float, room: Room | None = None, **uvicorns: Any) -> None:
         super().__init__(**uvicorns)
+        self._room = room
         self._timeout = timeout
         self._timer: asyncio.TimerHandle | None = None
         # The request that the latest read completed, if any.
@@ -28,11 +30,15 @@ class HttpProtocol(HttpToolsProtocol):
         self.transport = cast(asyncio.Transport, self._connection)
         self.app_state = {**self.app_state, "connection": self._connection}
         self._close_if_silent()
+        if self._room is not None:
+            self._room.enter(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self._unset_keepalive_if_required()
         self._stop_timer()
+        if self._room is not None:
+            self._room.leave(self)
         self._connection.is_lost = True
         if self._connection.on_lost is not None:
             self._connection.on_lost()
@@ -58,6 +64,22 @@ class HttpProtocol(HttpToolsProtocol):
         self._whole_scope, self._head_bytes = self.scope, 0
         self._stop_timer()
         super().on_message_complete()
+        if self._connection.is_surplus:
+            # No sooner, or the reset that an unread body draws could overtake the refusal.
+            self.cycle.keep_alive = False
+
+    def set_surplus(self, is_surplus: bool) -> None:
+        self._connection.is_surplus = is_surplus
+
+    def close_if_idle_for(self, seconds: float) -> None:
+        """Counted from the first call that finds it idle, so that requests need not note the time."""
+        timer = self.timeout_keep_alive_task
+        if timer is not None and timer.when() > self.loop.time() + seconds:
+            timer.cancel()
+            self.timeout_keep_alive_task = self.loop.call_later(seconds, self.timeout_keep_alive_handler)
+
+    def turn_out(self) -> None:
+        self._hang_up(503, b"retry-after: 1\r\n")
 
     def _time_out(self) -> None:
         cycle = self.cycle
@@ -72,10 +94,11 @@ class HttpProtocol(HttpToolsProtocol):
             cycle.keep_alive = False
             cycle.message_event.set()
 
-    def _hang_up(self, status: int) -> None:
+    def _hang_up(self, status: int, headers: bytes = b"") -> None:
         cycle = self.cycle
         if cycle is None or (cycle.response_complete and cycle.scope is not self.scope):
-            self.transport.write(STATUS_LINE[status] + b"content-length: 0\r\nconnection: close\r\n\r\n")
+            head = STATUS_LINE[status] + headers
+            self.transport.write(head + b"content-length: 0\r\nconnection: close\r\n\r\n")
         self.transport.close()
 
     def _close_if_silent(self) -> None:

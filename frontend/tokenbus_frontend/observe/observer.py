@@ -3,11 +3,12 @@
 from typing import TYPE_CHECKING
 
 from prometheus_client import PROCESS_COLLECTOR
-from prometheus_client.core import Metric
+from prometheus_client.core import CounterMetricFamily, Metric
 from starlette.routing import BaseRoute
 
 from tokenbus_frontend.fleet.fleet import Fleet
 from tokenbus_frontend.fleet.order import Ticket
+from tokenbus_frontend.http.room import Room
 from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.observe.ending import ending_of
 from tokenbus_frontend.observe.fleet_metrics import fleet_gauges, model_labels
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
 
 
 class Observer:
-    def __init__(self, settings: FrontendSettings, fleet: Fleet) -> None:
+    def __init__(self, settings: FrontendSettings, fleet: Fleet, room: Room | None = None) -> None:
+        self._room = room
         self._fleet = fleet
         self._metrics = RequestMetrics()
         self._spans = _open_spans(settings, fleet.id)
@@ -77,10 +79,12 @@ class Observer:
 
     async def _collect(self) -> list[Metric]:
         models = model_labels(self._fleet)
+        surplus = self._room.surplus_count if self._room else 0
         return [
             *self._metrics.families(models),
             *fleet_gauges(self._fleet, models),
             *usage_log_metrics(self._usage_log),
+            CounterMetricFamily("tokenbus_surplus_connections", "Connections past the file limit", surplus),
             *PROCESS_COLLECTOR.collect(),
         ]
 

@@ -2,12 +2,14 @@
 
 from tokenbus_frontend.edge.gate import Gate
 from tokenbus_frontend.fleet.fleet import Fleet
+from tokenbus_frontend.http.room import Room
 from tokenbus_frontend.media.loader import ImageLoader
 from tokenbus_frontend.observe.observer import Observer
 from tokenbus_frontend.observe.request_log import RequestLog
 from tokenbus_frontend.request.template import RequestTemplate
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_frontend.store.responses import ResponseStore
+from tokenbus_protocol.process.open_files import open_file_limit
 
 
 class Services:
@@ -18,5 +20,6 @@ class Services:
         self.fleet = Fleet(settings)
         self.store = ResponseStore(settings, self.fleet.bus)
         self.gate = Gate(settings, self.fleet)
-        self.observer = Observer(settings, self.fleet)
+        self.room = Room(open_file_limit())
+        self.observer = Observer(settings, self.fleet, self.room)
         self.log = RequestLog(settings)

@@ -51,7 +51,7 @@ class Frontend:
         app = make_app(self._services, self._is_ready)
         self._server = WebServer(
             app,
-            http=functools.partial(HttpProtocol, settings.body_timeout_seconds),
+            http=functools.partial(HttpProtocol, settings.body_timeout_seconds, self._services.room),
             timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
             timeout_lame_duck=min(settings.lame_duck_seconds, settings.drain_seconds),
         )

@@ -20,7 +20,7 @@ from tokenbus_frontend.http.writer import Writer
 from tokenbus_frontend.pipeline import Pipeline
 from tokenbus_frontend.pipeline.dialect import GeneratingRoute, PlainRoute, Route
 from tokenbus_frontend.pipeline.services import Services
-from tokenbus_frontend.request.errors import ApiError, internal_error
+from tokenbus_frontend.request.errors import ApiError, internal_error, unavailable
 from tokenbus_frontend.server.routes import ROUTES
 from tokenbus_protocol.process.web import probe_routes
 
@@ -95,6 +95,8 @@ class _Endpoint:
         services.observer.arrived(visit)
         try:
             await services.gate.enter(visit, route.is_public)
+            if Connection.of(scope).is_surplus:
+                raise unavailable("The server has too many connections", "too_many_connections")
             await self._answer(Pipeline(services, visit), receive, writer)
         except ClientDisconnect:
             visit.has_hung_up = True

@@ -9,6 +9,7 @@ from typing import Any
 import uvloop
 
 from tokenbus_protocol.process.logs import configure_logging
+from tokenbus_protocol.process.open_files import raise_open_file_limit
 from tokenbus_protocol.process.settings import ProcessSettings
 from tokenbus_protocol.rules import TICK_SECONDS
 
@@ -37,6 +38,7 @@ class StopSignals(Stop):
 
 def run_process(settings: ProcessSettings, main: Callable[[StopSignals], Coroutine[Any, Any, int]]) -> int:
     configure_logging(settings)
+    raise_open_file_limit()
 
     async def with_signals() -> int:
         return await main(StopSignals())
