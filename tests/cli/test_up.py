@@ -6,6 +6,7 @@ import socket
 
 import httpx
 import nats
+import pytest
 
 from tests.support import tool_model
 from tests.support.processes import free_port, try_get
@@ -102,6 +103,25 @@ def test_up_joins_a_given_bus_and_a_dead_worker_ends_everything(cluster):
     assert up.wait() == 1
     assert up.log.splitlines()[-1] == "tokenbus up: worker 1 was ended by signal 9"
     assert not any(map(is_alive, family))
+
+
+@pytest.mark.parametrize("level", ["info", "debug"])
+def test_a_workers_other_output_waits_for_its_failure_except_at_debug_level(cluster, monkeypatch, level):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    noise = " tokenbus_worker.engines.sim.engine\n"
+    up = start_up(cluster(nats=False), "--log-level", level)
+    wait_for_url(up)
+    assert "is serving smol" in up.log
+    assert (noise in up.log) == (level == "debug")
+    next(each for each in descendants(up) if "worker" in each.cmdline()).kill()
+    assert up.wait() == 1
+    assert noise in up.log
+
+
+def test_the_last_line_says_why_a_worker_could_not_start(cluster, tmp_path):
+    up = start_up(cluster(nats=False), "--chat-template", tmp_path / "missing.jinja")
+    assert up.wait() == 1
+    assert re.fullmatch(r".*worker 1 exited with status 1: .*missing\.jinja.*", up.log.splitlines()[-1])
 
 
 def test_a_busy_port_is_reported_before_anything_starts(cluster):

@@ -81,7 +81,13 @@ def _start(
     arguments = arguments_for(replace(settings, nats=BusSettings().nats))
     # -P keeps files in the current folder from shadowing installed modules.
     command = [sys.executable, "-P", "-m", "tokenbus", *arguments]
-    return supervisor.start(name, command, env={**environment, **extra})
+    return supervisor.start(name, command, quiet=_is_quiet(settings), env={**environment, **extra})
+
+
+def _is_quiet(settings: FrontendSettings | WorkerSettings) -> bool:
+    """JSON is for a program to read, and whoever sets vLLM's level wants its log."""
+    wants_all = settings.log_level == "debug" or settings.log_format == "json"
+    return isinstance(settings, WorkerSettings) and not (wants_all or "VLLM_LOGGING_LEVEL" in os.environ)
 
 
 def _status_command(bus: BusSettings) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from tokenbus.up.quiet import QuietOutput
 from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.process.reaper import Reaper, signal_group
 
@@ -23,6 +24,7 @@ class StopRequested(Exception):
 class Child:
     name: str
     process: subprocess.Popen[bytes]
+    output: QuietOutput | None = None
 
     @property
     def running(self) -> bool:
@@ -55,7 +57,10 @@ class Supervisor:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
-    def start(self, name: str, command: Sequence[str], **popen_options: Any) -> Child:
+    def start(self, name: str, command: Sequence[str], *, quiet: bool = False, **popen_options: Any) -> Child:
+        """Of a `quiet` child's output, only tokenbus's own log is shown, unless the child fails."""
+        if quiet:
+            popen_options |= {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         # In its own session, a child gets no Ctrl-C from the terminal, so we choose the order of stopping.
         try:
             process = subprocess.Popen(
@@ -64,7 +69,8 @@ class Supervisor:
         except OSError as error:
             raise StartupError(f"cannot start {name}: {error}") from None
         self._reaper.watch(process.pid)
-        self._children.append(Child(name, process))
+        output = QuietOutput(process.stdout) if quiet and process.stdout else None
+        self._children.append(Child(name, process, output))
         return self._children[-1]
 
     def wait_until(self, condition: Callable[[], bool]) -> None:
@@ -74,7 +80,8 @@ class Supervisor:
                 raise StopRequested
             for child in self._children:
                 if not child.running:
-                    raise StartupError(child.describe_exit())
+                    cause = child.output and child.output.reveal()
+                    raise StartupError(child.describe_exit() + (f": {cause}" if cause else ""))
             if condition():
                 return
             time.sleep(POLL_SECONDS)
@@ -100,6 +107,8 @@ class Supervisor:
         for child in children:
             self._reaper.forget(child.process.pid)
             self._children.remove(child)
+            if child.output:
+                child.output.finish()
 
     def _count_signal(self, *_: object) -> None:
         self._signals += 1
