@@ -1,6 +1,7 @@
 """A worker's life: load the model, serve it on the bus, then drain or die."""
 
 import asyncio
+import gc
 import logging
 import socket
 import time
@@ -59,6 +60,9 @@ class Worker:
 
     async def _start(self) -> None:
         card = await self._engine.start()
+        # A full collection would walk all that loading has left, and stall every stream.
+        gc.collect()
+        gc.freeze()
         await self._bus.connect()
         desk = self._open_desk()
         if self._tracer is not None:
