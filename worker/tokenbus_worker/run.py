@@ -13,6 +13,7 @@ class Run:
     """An engine's `Sink`, which turns its reports into slices."""
 
     __slots__ = (
+        "_is_admitted",
         "_post",
         "_release",
         "attempt",
@@ -31,6 +32,7 @@ class Run:
         self.is_open = True
         self.outcome = ""
         self.cancel: Cancel | None = None
+        self._is_admitted = submit.admitted
         self._post = post
         self._release = release
 
@@ -39,6 +41,7 @@ class Run:
         return self.position - self.resumed
 
     def accept(self, prompt_tokens: int) -> None:
+        self._is_admitted = True
         if self.is_open:
             self._post(Slice(self.request, self.attempt, self.position, [], accepted=prompt_tokens))
 
@@ -55,6 +58,11 @@ class Run:
         self.position += len(tokens)
         if finish is not None:
             self._close("finished")
+
+    def busy(self) -> None:
+        # A frontend sends an admitted job even to a full worker, so it would come straight back.
+        if not self._is_admitted:
+            self.abort(Fault("busy"))
 
     def refuse(self, message: str, field: str | None = None) -> None:
         self.end(Fault("refused", message, field))

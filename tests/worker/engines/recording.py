@@ -30,6 +30,9 @@ class Recording:
         if finish:
             self._ended.set()
 
+    def busy(self):
+        pass
+
     def refuse(self, message, field=None):
         self.refusal = (field, message)
         self._ended.set()

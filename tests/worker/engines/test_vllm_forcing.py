@@ -14,7 +14,7 @@ pytestmark = pytest.mark.vllm
 FREE = 9
 
 
-def configuration(is_v2=False, speculative=None, **model):
+def configuration(is_v2=False, speculative=None, is_async=False, extension="", **model):
     defaults = {
         "logits_processors": None,
         "runner_type": "generate",
@@ -24,12 +24,14 @@ def configuration(is_v2=False, speculative=None, **model):
     return SimpleNamespace(
         model_config=SimpleNamespace(**defaults | model),
         speculative_config=speculative,
+        scheduler_config=SimpleNamespace(async_scheduling=is_async),
+        parallel_config=SimpleNamespace(worker_extension_cls=extension),
         use_v2_model_runner=is_v2,
     )
 
 
 def installed(is_v2):
-    install_forcing(config := configuration(is_v2))
+    install_forcing(config := configuration(is_v2, speculative="ngram" if is_v2 else None))
     return config.model_config.logits_processors
 
 
@@ -71,29 +73,32 @@ def test_v1_forces_each_request_by_its_own_output_as_rows_move():
     assert chosen(forcer.apply(logits(3))) == [FREE] * 3
 
 
-def test_v2_forces_by_position_after_the_prompt_and_forgets_a_reused_slot():
+def test_v2_forces_each_row_by_its_position_after_the_prompt_and_forgets_a_reused_slot():
     import numpy as np
+    import torch
     from vllm.v1.worker.gpu.sample.logits_processor import LogitsContext, build_custom_logits_processors
 
-    unused = dict.fromkeys(
-        ["device", "max_num_reqs", "vocab_size", "all_token_ids", "prefill_len", "total_len"]
-    )
-    requests = SimpleNamespace(prompt_len=SimpleNamespace(np=np.array([10, 20, 30])), **unused)
+    unused = dict.fromkeys(["vocab_size", "all_token_ids", "prefill_len", "total_len"])
+    prompts = SimpleNamespace(np=np.array([10, 20, 30]))
+    requests = SimpleNamespace(prompt_len=prompts, device="cpu", max_num_reqs=3, **unused)
     forcer = build_custom_logits_processors(None, requests, False, installed(True))[-1]
 
-    def step(lengths):
-        # With no device tensor to read, there can be no wait for the device.
-        context = LogitsContext(
-            None, None, np.array(list(lengths)), None, None, None, np.array(list(lengths.values()))
-        )
-        return chosen(forcer.apply(logits(len(lengths)), context))
+    def step(positions):
+        """Under speculative decoding a slot has several rows."""
+        slots, places = torch.tensor([(slot, at) for slot in positions for at in positions[slot]]).T
+        context = LogitsContext(slots.int(), None, np.array(list(positions)), None, None, places, None)
+        return chosen(forcer.apply(logits(len(slots)), context))
 
-    requested = [parameters(1, 2), parameters(), parameters(4, 5)]
+    requested = [parameters(1, 2, 3), parameters(), parameters(4, 5)]
     assert [forcer.add_request(slot, each) for slot, each in enumerate(requested)] == [True, False, True]
-    assert step({2: 29, 1: 20, 0: 10}) == [FREE, FREE, 1]
-    assert step({0: 11, 2: 30}) == [2, 4]
+    assert step({2: [28], 1: [19], 0: [9]}) == [FREE, FREE, 1]
+    assert step({0: [10, 11, 12], 1: [20, 21], 2: [29]}) == [2, 3, FREE, FREE, FREE, 4]
+    # The drafts were rejected.
+    assert step({0: [11, 12]}) == [3, FREE]
     forcer.add_request(2, parameters())
-    assert step({0: 12, 2: 31}) == [FREE, FREE]
+    assert step({0: [12], 2: [30]}) == [FREE, FREE]
+    forcer.add_request(1, parameters(0))
+    assert step({1: [19]}) == [0]
 
 
 def test_a_token_that_a_grammar_bans_is_not_forced():
@@ -113,15 +118,23 @@ def test_an_operators_processors_are_kept_and_run_first():
 @pytest.mark.parametrize(
     "options",
     [
-        {"speculative": "ngram"},
+        {"speculative": "eagle", "is_async": True},
+        {"speculative": "ngram", "extension": "own.Extension"},
         {"runner_type": "pooling"},
         {"is_diffusion": True},
         {"return_sampling_mask": True},
     ],
 )
-def test_a_configuration_that_rejects_processors_gets_none(options):
+def test_a_configuration_that_rejects_processors_gets_none_and_a_warning(options, caplog):
     install_forcing(config := configuration(**options))
     assert config.model_config.logits_processors is None
+    assert "Tokens cannot be forced" in caplog.text
+
+
+@pytest.mark.parametrize("is_v2", [False, True])
+def test_under_speculation_a_seeded_job_is_replayed(is_v2, caplog):
+    assert install_forcing(configuration(is_v2, "ngram")).must_replay(Job(prompt=[], max_tokens=1, seed=0))
+    assert not caplog.text
 
 
 @pytest.mark.parametrize(

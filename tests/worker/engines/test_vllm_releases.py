@@ -14,6 +14,7 @@ def test_a_vllm_with_no_choice_of_runner_is_taken_for_v2(monkeypatch):
     monkeypatch.setattr(resuming, "_obstacle", lambda _: None)
     config = SimpleNamespace(
         model_config=SimpleNamespace(logits_processors=None),
+        speculative_config=None,
         parallel_config=SimpleNamespace(worker_extension_cls=""),
     )
     assert resuming.install_forcing(config).seeds_follow_position

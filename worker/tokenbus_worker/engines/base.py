@@ -28,6 +28,9 @@ class Sink(Protocol):
     ) -> None:
         """New tokens, EOS included. The first call has `prompt`; `finish` comes with the last token."""
 
+    def busy(self) -> None:
+        """The engine has no room. This cancels the job, unless its answer has begun: then it waits."""
+
     def refuse(self, message: str, field: str | None = None) -> None:
         """The request is at fault, and would be on any worker. `field` is in `Job`'s spelling."""
 

@@ -41,6 +41,9 @@ class VectorSink:
         assert prompt is not None
         emit_vector(self._sink, self._vector(), prompt.tokens, prompt.cached_tokens)
 
+    def busy(self) -> None:
+        self._sink.busy()
+
     def refuse(self, message: str, field: str | None = None) -> None:
         self._sink.refuse(message, field)
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import os
+import sysconfig
 from typing import Any
 
 from tokenbus_protocol.card import ModelCard
@@ -13,7 +15,7 @@ from tokenbus_worker.engines.base import Cancel, Sink
 from tokenbus_worker.engines.vllm.arguments import engine_arguments, engine_config
 from tokenbus_worker.engines.vllm.kv_events import KvEvents
 from tokenbus_worker.engines.vllm.model import describe_model, fallback_templates
-from tokenbus_worker.engines.vllm.steps import step_listener
+from tokenbus_worker.engines.vllm.steps import busy_ranks, step_listener
 from tokenbus_worker.engines.vllm.tasks.choice import task_for
 from tokenbus_worker.engines.watchdog import Watchdog
 from tokenbus_worker.holdings import Holdings
@@ -41,10 +43,12 @@ class VllmEngine:
     @property
     def capacity(self) -> int:
         config = self._llm.vllm_config
-        return int(config.scheduler_config.max_num_seqs * config.parallel_config.data_parallel_size)
+        running = config.scheduler_config.max_num_seqs * config.parallel_config.data_parallel_size
+        return int(min(running, config.scheduler_config.max_num_queued_reqs or running))
 
     async def start(self) -> ModelCard:
         templates = operator_templates(self._settings)
+        _put_own_programs_on_path()
         self._reaper = Reaper()
         # In a thread, so that signals and health checks are answered during the minutes it can take.
         loading = asyncio.create_task(asyncio.to_thread(self._load, templates))
@@ -69,7 +73,9 @@ class VllmEngine:
             from vllm.v1.engine.async_llm import AsyncLLM
 
             vllm_config = engine_config(arguments)
-            model = vllm_config.model_config
+            model, scheduler = vllm_config.model_config, vllm_config.scheduler_config
+            if 0 in (scheduler.max_num_queued_reqs, scheduler.max_num_queued_tokens):
+                raise StartupError("--max-num-queued-reqs and --max-num-queued-tokens must be at least 1")
             self._task = task_for(self._settings, vllm_config)
             folder = find_folder(model.tokenizer, model.tokenizer_revision)
             tokenizer = read_tokenizer(folder, model.trust_remote_code, arguments.tokenizer_mode)
@@ -86,7 +92,7 @@ class VllmEngine:
                 enable_log_requests=arguments.enable_log_requests,
                 aggregate_engine_logging=arguments.aggregate_engine_logging,
                 disable_log_stats=arguments.disable_log_stats,
-                stat_loggers=[step_listener(self._watchdog.stepped)],
+                stat_loggers=[step_listener(self._watchdog.stepped, self._watchdog.rank_stepped)],
             )
         except StartupError:
             raise
@@ -113,13 +119,14 @@ class VllmEngine:
 
     async def died(self) -> str:
         # vLLM's own count leaves out jobs whose grammar is still being checked in this process.
-        cause = await self._watchdog.watch(self._llm.output_processor.has_unfinished_requests, self._failure)
+        holds_jobs = self._llm.output_processor.has_unfinished_requests
+        cause = await self._watchdog.watch(holds_jobs, self._failure, lambda: busy_ranks(self._llm))
         self._has_failed = True
         return cause
 
     def _failure(self) -> str | None:
         if self._llm.errored and not self._is_stopped:
-            return "vLLM's engine process ended; its log above has the cause"
+            return "vLLM's engine process ended; its log has the cause"
         return None
 
     async def stop(self) -> None:
@@ -140,3 +147,10 @@ class VllmEngine:
                 self._llm.shutdown()
         finally:
             await asyncio.to_thread(reaper.reap)
+
+
+def _put_own_programs_on_path() -> None:
+    """As activating the environment would. Without its `ninja` on PATH, vLLM does without FlashInfer."""
+    own, path = sysconfig.get_path("scripts"), os.get_exec_path()
+    if own not in path:
+        os.environ["PATH"] = os.pathsep.join([own, *path])

@@ -43,7 +43,7 @@ async def generate(
             prompt = checked_prompt(job, resumed, card)
             check_limits(job, card)
             job, replayed = (job, resumed) if replay else (continued(job, resumed), [])
-            outputs = await _enqueue(llm, card, job, request_id, replayed, media)
+            outputs = await _enqueue(llm, card, job, request_id, replayed, media, on_full=sink.busy)
             on_queued()
             sink.accept(len(prompt))
             finished = await _relay(outputs, job, prompt, replayed, sink)
@@ -53,31 +53,36 @@ async def generate(
 
 
 async def _enqueue(
-    llm: Any, card: ModelCard, job: Job, request_id: str, replayed: list[int], media: dict[str, Any] | None
+    llm: Any,
+    card: ModelCard,
+    job: Job,
+    request_id: str,
+    replayed: list[int],
+    media: dict[str, Any] | None,
+    on_full: Callable[[], None],
 ) -> Any:
     """Uses `add_request`, because `generate` does not tell when a request has passed validation."""
     from vllm.exceptions import VLLMValidationError
     from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
+
+    from tokenbus_worker.engines.vllm.queueing import add_request, verified_parameters
 
     tokens = job.prompt_token_ids()
     prompt: Any = {"type": "token", **(media or {}), "prompt_token_ids": tokens}
     if job.cache_salt:
         prompt["cache_salt"] = job.cache_salt
     fields = sampling_fields(job, len(tokens), card)
+    fields |= {"detokenize": False, "output_kind": RequestOutputKind.DELTA}
     if replayed:
         fields["extra_args"] = {FORCED_TOKENS: replayed}
     try:
         if job.grammar:
             grammar = await asyncio.to_thread(grammar_fields, job.grammar)
             fields["structured_outputs"] = StructuredOutputsParams(**grammar)
-        parameters = SamplingParams(**fields, detokenize=False, output_kind=RequestOutputKind.DELTA)
-        # A large grammar would stall every stream. vLLM validates an untyped prompt in a thread.
-        if job.grammar and media:
-            tasks = await llm.get_supported_tasks()
-            prompt = await llm.input_processor.process_inputs_async(request_id, prompt, parameters, tasks)
-        elif job.grammar:
-            del prompt["type"]
-        return await llm.add_request(request_id, prompt, parameters)
+            parameters = await asyncio.to_thread(verified_parameters, llm, fields)
+        else:
+            parameters = SamplingParams(**fields)
+        return await add_request(llm, request_id, prompt, parameters, on_full)
     except Exception as error:
         # Grammar compilers raise all kinds of errors.
         if llm.errored or not (job.grammar or isinstance(error, ValueError | VLLMValidationError)):

@@ -12,6 +12,7 @@ from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.job import Job
 from tokenbus_worker.engines.checks import Refusal
 from tokenbus_worker.engines.speech.decoding import Samples
+from tokenbus_worker.engines.vllm.queueing import add_request
 from tokenbus_worker.engines.vllm.releases import cleaned_transcript
 from tokenbus_worker.engines.vllm.sampling import sampling_fields
 from tokenbus_worker.engines.vllm.speech_model import SpeechModel
@@ -102,7 +103,7 @@ class VllmRecognizer:
         parameters = SamplingParams(**fields, detokenize=False, output_kind=RequestOutputKind.FINAL_ONLY)
         request_id = uuid.uuid4().hex
         try:
-            outputs = await self._llm.add_request(request_id, prompt, parameters)
+            outputs = await add_request(self._llm, request_id, prompt, parameters)
             self._on_queued()
             completion = (await outputs.get()).outputs[0]
         except BaseException:

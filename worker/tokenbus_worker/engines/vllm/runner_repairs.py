@@ -1,4 +1,4 @@
-"""Two changes to vLLM's V1 model runner, made in its own process through a worker extension."""
+"""Changes to vLLM's V1 model runner, made in its own process through a worker extension."""
 
 from typing import Any
 
@@ -36,6 +36,10 @@ class WorkerExtension:
             _keep_the_alternatives_of_others(runner)
         if hasattr(runner, "discard_request_mask") and runner.device.type == "cpu":
             _hide_generators_during_prefill(runner)
+        if runner.speculative_config and not runner.use_async_scheduling:
+            from tokenbus_worker.engines.vllm.forcing.runner_v1 import force_before_sampling
+
+            force_before_sampling(runner)
 
 
 def _keep_the_alternatives_of_others(runner: Any) -> None:

@@ -24,6 +24,9 @@ class _Outcome:
         if finish:
             self.problem = None
 
+    def busy(self) -> None:
+        pass
+
     def refuse(self, message: str, field: str | None = None) -> None:
         self.problem = message
 

@@ -32,3 +32,23 @@ class Forcer(LogitsProcessor):  # type: ignore[misc]
 def _entry(parameters: Any, prompt: list[int] | None, output: list[int]) -> _Entry | None:
     forced = forced_tokens(parameters)
     return (forced, output) if forced else None
+
+
+def force_before_sampling(runner: Any) -> None:
+    """Under speculative decoding this runner takes no logits processor.
+
+    A request then has a row for each draft token and one more. A draft that is not forced gets rejected.
+    """
+    sample = runner._sample
+
+    def sample_forced(logits: torch.Tensor, drafts: Any) -> Any:
+        token_by_row: dict[int, int] = {}
+        row = 0
+        for index, request_id in enumerate(runner.input_batch.req_ids):
+            request = runner.requests[request_id]
+            done, rows = len(request.output_token_ids), 1 + (drafts.num_draft_tokens[index] if drafts else 0)
+            token_by_row.update(enumerate(forced_tokens(request.sampling_params)[done : done + rows], row))
+            row += rows
+        return sample(force(logits, token_by_row), drafts)
+
+    runner._sample = sample_forced

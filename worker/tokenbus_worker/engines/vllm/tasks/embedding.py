@@ -68,7 +68,7 @@ class Embedding(Task):
         try:
             with reporting(sink, lambda: llm.errored):
                 length = len(checked_input(job, card))
-                outputs = await _enqueue(llm, request_id, job)
+                outputs = await _enqueue(llm, request_id, job, sink.busy)
                 on_queued()
                 sink.accept(length)
                 output = await _result(outputs)
@@ -78,16 +78,18 @@ class Embedding(Task):
                 await llm.abort(request_id)
 
 
-async def _enqueue(llm: Any, request_id: str, job: Job) -> Any:
+async def _enqueue(llm: Any, request_id: str, job: Job, on_full: Callable[[], None] = lambda: None) -> Any:
     from vllm.exceptions import VLLMValidationError
     from vllm.pooling_params import PoolingParams
+
+    from tokenbus_worker.engines.vllm.queueing import add_request
 
     prompt: dict[str, Any] = {"type": "token", "prompt_token_ids": job.prompt_token_ids()}
     if job.cache_salt:
         prompt["cache_salt"] = job.cache_salt
     parameters = PoolingParams(task="embed", dimensions=job.dimensions, use_activation=job.normalize)
     try:
-        return await llm.add_request(request_id, prompt, parameters)
+        return await add_request(llm, request_id, prompt, parameters, on_full)
     except VLLMValidationError as error:
         raise Refusal(str(error)) from error
 
