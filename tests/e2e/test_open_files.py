@@ -14,6 +14,7 @@ from bench.chaos.cases import Case
 from bench.chaos.client import Client
 from tests.support.cluster import TOKENBUS, Cluster
 from tests.support.processes import try_get, wait_until
+from tests.support.scrapes import Scrape
 
 SOFT, HARD, ROOM = 64, 256, 128
 LIMITED = ("prlimit", f"--nofile={SOFT}:{HARD}", *TOKENBUS)
@@ -40,9 +41,10 @@ def connections(cluster, count, first_bytes=b""):
         yield opened
 
 
-def metric(frontend, series):
-    lines = try_get(f"{frontend.admin_url}/metrics").text.splitlines()
-    return sum(float(line.split()[-1]) for line in lines if series in line and not line.startswith("#"))
+def refusals_and_surplus(frontend):
+    scrape = Scrape(frontend)
+    refusals = scrape.total("tokenbus_refusals_total", cause="too_many_connections")
+    return refusals, scrape.total("tokenbus_surplus_connections_total")
 
 
 def ask(cluster):
@@ -69,8 +71,7 @@ async def test_past_the_limit_each_client_gets_a_whole_answer_or_a_503_and_none_
 
 def test_a_full_frontend_says_so_stays_healthy_and_reconnects_to_nats(limited):
     frontend = limited.frontend
-    refused = metric(frontend, 'cause="too_many_connections"')
-    surplus = metric(frontend, "tokenbus_surplus_connections_total")
+    before = refusals_and_surplus(frontend)
     with connections(limited, 2 * HARD, b"POST /v1/completions HTTP/1.1\r\n") as opened:
         refusal = httpx.post(f"{limited.url}/v1/messages", json=ASK, timeout=30)
         assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "1")
@@ -81,8 +82,9 @@ def test_a_full_frontend_says_so_stays_healthy_and_reconnects_to_nats(limited):
             assert try_get(f"{url}/ready")
         limited.restart_nats()
         frontend.wait_for_log("Reconnected to NATS")
-        assert metric(frontend, 'cause="too_many_connections"') == refused + 1
-        assert metric(frontend, "tokenbus_surplus_connections_total") > surplus + 2 * HARD - ROOM
+        refusals, surplus = refusals_and_surplus(frontend)
+        assert refusals == before[0] + 1
+        assert surplus > before[1] + 2 * HARD - ROOM
     assert f"Shedding load: the limit of {HARD} open files allows {ROOM} connections" in frontend.log
     wait_until(lambda: ask(limited).status_code == 200, "an answer", timeout=30)
 

@@ -1,4 +1,4 @@
-"""nats-py's client, with a short way in for messages that need no awaiting."""
+"""nats-py's client, with a short way in for messages, and a short way out of a dead connection."""
 
 from collections.abc import Callable
 
@@ -22,6 +22,16 @@ class DirectClient(Client):
 
         subscription = await self.subscribe(subject, cb=deliver_early)
         self._receivers[subscription._id] = receiver
+
+    @property
+    def is_on_a_cluster(self) -> bool:
+        return self.is_connected and "cluster" in self._server_info
+
+    async def _attempt_reconnect(self) -> None:
+        # The client would first wait for its unsent data to leave, which over a cut link takes 15 minutes.
+        if (writer := getattr(self._transport, "_io_writer", None)) is not None:
+            writer.transport.abort()
+        await super()._attempt_reconnect()
 
     async def _process_msg(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
         if (receiver := self._receivers.get(sid)) is not None:
