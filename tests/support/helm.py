@@ -11,6 +11,7 @@ from tests.support.deploy_tools import ROOT, find_tool
 
 CHART = ROOT / "deploy/helm/tokenbus"
 NAMESPACE = "llm"
+GROUPS_API = "leaderworkerset.x-k8s.io/v1"
 
 
 class Refused(Exception):
@@ -26,13 +27,14 @@ class _Loader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def helm(*arguments, values=None, kubeconfig=os.devnull):
+def helm(*arguments, values=None, kubeconfig=os.devnull, namespace=NAMESPACE):
     """`values` is a dict or YAML text. The developer's own clusters and plugins stay out of reach."""
+    given = [] if values is None else ["--values", "-"]
     with tempfile.TemporaryDirectory() as home:
         done = subprocess.run(
-            [find_tool("helm"), *arguments, "--namespace", NAMESPACE, "--values", "-"],
+            [find_tool("helm"), *arguments, "--namespace", namespace, *given],
             input=values if isinstance(values, str) else json.dumps(values or {}),
-            env={"HOME": home, "KUBECONFIG": kubeconfig},
+            env={"HOME": home, "KUBECONFIG": kubeconfig, "HELM_QPS": "1000"},
             capture_output=True,
             text=True,
         )

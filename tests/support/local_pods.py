@@ -84,7 +84,14 @@ class Pod:
         return f"127.0.0.1:{self.ports[ports_of(self.workload)[port_name]]}"
 
     def localize(self, text):
-        changes = {"0.0.0.0": "127.0.0.1", **self.ports, **self.mounts, **self.site.addresses()}
+        changes = {
+            "0.0.0.0": "127.0.0.1",
+            "--host=": "--host=127.0.0.1",
+            "--admin-host=": "--admin-host=127.0.0.1",
+            **self.ports,
+            **self.mounts,
+            **self.site.addresses(),
+        }
         changes = {str(old): str(new) for old, new in changes.items()}
         pattern = "|".join(map(re.escape, sorted(changes, key=len, reverse=True)))
         return re.sub(rf"(?<![\w.-])({pattern})(?![\w-])", lambda match: changes[match[1]], text)

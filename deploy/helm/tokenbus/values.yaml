@@ -1,6 +1,6 @@
 # docs/kubernetes.md explains these. A value named `...Secret` points at one key of a Secret that you have made.
 
-# Each entry is one Deployment of workers, and may also set anything under `worker` for itself.
+# Each entry is one set of workers, and may also set anything under `worker` for itself.
 models:
   - model: HuggingFaceTB/SmolLM2-135M-Instruct  # A Hugging Face name, or a folder in the pod.
     name: smol  # What clients ask for. The default is `model`.
@@ -16,7 +16,7 @@ apiKeys:
   # An empty file lets nobody in.
   content: null
   existingSecret: {name: "", key: keys.toml}
-  # Unless this is true, an Ingress, LoadBalancer or NodePort needs keys, and an upgrade may not drop `content`.
+  # Unless this is true, a route, Ingress, LoadBalancer or NodePort needs keys, and upgrades must keep `content`.
   allowPublicWithoutKeys: false
 
 huggingFace:
@@ -26,7 +26,8 @@ huggingFace:
 worker:
   image: {repository: tokenbus-worker, tag: "", pullPolicy: IfNotPresent}  # The default tag is the chart's appVersion.
   replicas: 1
-  gpus: 1  # For each replica. Also the tensor parallel size, unless `options` has a parallel size.
+  nodes: 1  # Pods that share each replica's engine. More than one needs the LeaderWorkerSet controller.
+  gpus: 1  # For each pod. Tensor parallelism takes those that the parallel sizes in `options` leave.
   gpuResource: nvidia.com/gpu
   # Flags of `tokenbus worker` and of vLLM, without their dashes: {max-model-len: 8192, enforce-eager: true}
   options: {}
@@ -110,6 +111,14 @@ frontend:
   extraVolumeMounts: []
   podSecurityContext: *podSecurityContext
   securityContext: *securityContext
+
+# A route from a Gateway of yours, which also ends TLS.
+httpRoute:
+  enabled: false
+  parentRefs: []  # Such as {name: public, namespace: gateways, sectionName: https}
+  hostnames: []  # If empty, those of the Gateway's listener.
+  timeout: 0s  # For a whole answer. 0s is none, and "" leaves the Gateway's own, which may be 15 s.
+  annotations: {}
 
 ingress:
   enabled: false

@@ -124,6 +124,30 @@ def test_the_ingress_leads_to_the_api_alone_with_tls_and_no_buffering(everything
     assert ingress["metadata"]["annotations"]["cert-manager.io/cluster-issuer"] == "letsencrypt"
 
 
+def test_the_route_leads_to_the_api_alone_and_lifts_the_gateways_timeout():
+    def rendered(**route):
+        route |= {"enabled": True, "parentRefs": [gateway], "hostnames": ["llm.example.com"]}
+        return render(
+            {"httpRoute": route, "apiKeys": {"content": "#"}, "frontend": {"service": {"port": 81}}}
+        )
+
+    gateway = {"name": "public", "namespace": "gateways", "sectionName": "https"}
+    manifests = rendered()
+    route = manifests.named("HTTPRoute", "tokenbus")["spec"]
+    assert (route["parentRefs"], route["hostnames"]) == ([gateway], ["llm.example.com"])
+    (rule,) = route["rules"]
+    (backend,) = rule["backendRefs"]
+    (port,) = manifests.named("Service", backend["name"])["spec"]["ports"]
+    assert (port["port"], port["targetPort"]) == (backend["port"], "http")
+    assert rule["timeouts"] == {"request": "0s"}
+    assert "timeouts" not in rendered(timeout="").named("HTTPRoute", "tokenbus")["spec"]["rules"][0]
+
+
+def test_with_a_password_of_the_operators_every_rendering_is_the_same():
+    values = {"nats": {"bundled": {"passwordSecret": {"name": "bus"}}}}
+    assert render(values) == render(values)
+
+
 def test_the_service_monitor_scrapes_each_frontend_and_worker_once(everything):
     monitor = everything.named("ServiceMonitor", "tokenbus")["spec"]
     scraped = [

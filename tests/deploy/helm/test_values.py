@@ -8,9 +8,8 @@ import sys
 import pytest
 
 from tests.support.deploy_tools import ROOT
-from tests.support.helm import Refused, container_of, pod_of, render
+from tests.support.helm import GROUPS_API, Refused, container_of, pod_of, render
 from tests.support.local_pods import LocalPods
-from tokenbus.up.gpus import gpus_per_worker
 from tokenbus_frontend.request.template import RequestTemplate
 
 INGRESS = {"enabled": True, "host": "llm.example.com"}
@@ -110,11 +109,6 @@ def test_an_empty_key_file_leaves_keys_on(installs):
     assert installs["smallest"].of("frontend")[0].settings().api_keys.read_text() == ""
 
 
-def test_a_parallel_size_of_the_operators_is_left_alone(tmp_path):
-    (pod,) = LocalPods(render(model(gpus=2, options={"pipeline-parallel-size": 2})), tmp_path).of("worker")
-    assert gpus_per_worker(pod.settings().engine_args) == 2
-
-
 def test_a_long_load_outlasts_neither_probes_nor_the_rollout(everything):
     large, small = everything.workers
     probe = container_of(large)["startupProbe"]
@@ -183,7 +177,7 @@ def test_the_manuals_values_render():
     examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text(), re.DOTALL)
     assert examples
     for example in examples:
-        assert render(example, "--set", "apiKeys.content=#").workers
+        assert render(example, "--set", "apiKeys.content=#", "--api-versions", GROUPS_API)
 
 
 @pytest.mark.parametrize(
@@ -192,6 +186,10 @@ def test_the_manuals_values_render():
         ({"ingress": INGRESS}, "would open the API to anyone"),
         ({"frontend": {"service": {"type": "LoadBalancer"}}}, "would open the API to anyone"),
         ({"frontend": {"service": {"type": "NodePort"}}}, "would open the API to anyone"),
+        ({"httpRoute": {"enabled": True, "parentRefs": [SECRET]}}, "would open the API to anyone"),
+        ({"httpRoute": {"enabled": True}, "apiKeys": {"content": "#"}}, "needs httpRoute.parentRefs"),
+        ({"httpRoute": {"hostnames": ["https://llm.example.com"]}}, "httpRoute.hostnames"),
+        ({"httpRoute": {"timeout": "1 hour"}}, "httpRoute.timeout"),
         ({"ingress": {"enabled": True}, "apiKeys": {"content": "#"}}, "needs ingress.host"),
         ({"ingress": {"host": "https://llm.example.com"}}, "ingress.host"),
         ({"apiKeys": {"content": "#", "existingSecret": SECRET}}, "not both"),
@@ -215,6 +213,10 @@ def test_the_manuals_values_render():
         ),
         (model(gpu=2), "models.0.*gpu"),
         (model(gpus=0.5), "models.0.gpus"),
+        (model(nodes=0), "models.0.nodes"),
+        (model(nodes=2), "several nodes need the LeaderWorkerSet controller"),
+        (model(nodes=2, options={"engine": "sim"}), "the simulator runs on one node"),
+        (model(nodes=2, options={"node-rank": 1}), "sets the option node-rank itself; see nodes"),
         (model(name=7), "models.0.name"),
         (model(sharedMemory="8GB"), "models.0.sharedMemory"),
         (model(disruptionBudget={"maxUnavailable": 0}), "maxUnavailable"),

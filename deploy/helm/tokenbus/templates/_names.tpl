@@ -26,6 +26,11 @@ tokenbus/deployment: {{ last . }}
 {{- end }}
 {{- end -}}
 
+{{/* (list $ DEPLOYMENT): one model's workers together with their followers. */}}
+{{- define "tokenbus.groupSelector" -}}
+{{- omit (include "tokenbus.selector" (list (first .) "worker" (last .)) | fromYaml) "app.kubernetes.io/component" | toYaml -}}
+{{- end -}}
+
 {{/* (list $ COMPONENT NAME [LABELS]): an object's metadata. A NAME that starts with "-" follows the full name. */}}
 {{- define "tokenbus.metadata" -}}
 {{- $root := first . -}}

@@ -12,7 +12,7 @@
 {{- end -}}
 {{- end -}}
 
-{{/* JSON: each model over the `worker` defaults, with all its `names` and the name of its `deployment`. */}}
+{{/* JSON: each model over the `worker` defaults, with its `names`, and the `kind` and name of its `deployment`. */}}
 {{- define "tokenbus.workers" -}}
 {{- $workers := list -}}
 {{- range .Values.models -}}
@@ -20,8 +20,13 @@
   {{- include "tokenbus.overlay" (list $worker .) -}}
   {{- $name := .name | default .model -}}
   {{- $_ := set $worker "names" (prepend (.aliases | default list) $name | uniq) -}}
-  {{- /* KEDA adds nine characters. */ -}}
-  {{- $deployment := list (print (include "tokenbus.fullname" $) "-worker-" $name) 54 -}}
+  {{- $isGroup := gt (int $worker.nodes) 1 -}}
+  {{- /* Under --reuse-values, an older release's defaults have no `nodes`. */ -}}
+  {{- $_ := set $worker "nodes" ($worker.nodes | default 1) -}}
+  {{- $_ := set $worker "apiVersion" (ternary "leaderworkerset.x-k8s.io/v1" "apps/v1" $isGroup) -}}
+  {{- $_ := set $worker "kind" (ternary "LeaderWorkerSet" "Deployment" $isGroup) -}}
+  {{- /* KEDA adds nine characters. A group's pods get a label with its number and a hash. */ -}}
+  {{- $deployment := list (print (include "tokenbus.fullname" $) "-worker-" $name) (ternary 48 54 $isGroup) -}}
   {{- $_ := set $worker "deployment" (include "tokenbus.dnsLabel" $deployment) -}}
   {{- $workers = append $workers $worker -}}
 {{- end -}}

@@ -27,12 +27,13 @@
 {{- end -}}
 
 {{- $keys := .Values.apiKeys -}}
+{{- $route := .Values.httpRoute | default dict -}}
 {{- if and (kindIs "string" $keys.content) $keys.existingSecret.name -}}
   {{- fail "Set apiKeys.content or apiKeys.existingSecret.name, not both" -}}
 {{- end -}}
 {{- if not (or (include "tokenbus.keysSecret" .) $keys.allowPublicWithoutKeys) -}}
   {{- $remedy := "Set apiKeys.content or apiKeys.existingSecret.name, or else apiKeys.allowPublicWithoutKeys=true" -}}
-  {{- if or .Values.ingress.enabled (ne $frontend.service.type "ClusterIP") -}}
+  {{- if or .Values.ingress.enabled $route.enabled (ne $frontend.service.type "ClusterIP") -}}
     {{- fail (print "This would open the API to anyone. " $remedy) -}}
   {{- else if lookup "v1" "Secret" .Release.Namespace (print (include "tokenbus.fullname" .) "-api-keys") -}}
     {{- /* A forgotten --set-file, perhaps behind a gateway that the chart knows nothing of. */ -}}
@@ -41,6 +42,9 @@
 {{- end -}}
 {{- if and .Values.ingress.enabled (not .Values.ingress.host) -}}
   {{- fail "ingress.enabled needs ingress.host" -}}
+{{- end -}}
+{{- if and $route.enabled (not $route.parentRefs) -}}
+  {{- fail "httpRoute.enabled needs httpRoute.parentRefs, which name your Gateway" -}}
 {{- end -}}
 
 {{- $cache := .Values.modelCache -}}
@@ -80,6 +84,17 @@
   {{- end -}}
   {{- if or (dig "resources" "limits" .gpuResource "" .) (dig "resources" "requests" .gpuResource "" .) -}}
     {{- fail (printf "%s: ask for %s with gpus, not under resources" $where .gpuResource) -}}
+  {{- end -}}
+  {{- if eq .kind "LeaderWorkerSet" -}}
+    {{- range $option, $_ := pick (.options | default dict) "nnodes" "node-rank" "master-addr" "headless" -}}
+      {{- fail (printf "%s: the chart sets the option %s itself; see nodes" $where $option) -}}
+    {{- end -}}
+    {{- if eq (get (.options | default dict) "engine") "sim" -}}
+      {{- fail (print $where ": the simulator runs on one node") -}}
+    {{- end -}}
+    {{- if not ($.Capabilities.APIVersions.Has .apiVersion) -}}
+      {{- fail (printf "%s: several nodes need the LeaderWorkerSet controller. Install it, or give `helm template` --api-versions %s" $where .apiVersion) -}}
+    {{- end -}}
   {{- end -}}
   {{- if and .chatTemplate (hasKey (.options | default dict) "chat-template") -}}
     {{- fail (print $where ": set chatTemplate or the option chat-template, not both") -}}

@@ -29,6 +29,24 @@ spec:
       {{- with $policy.adminFrom }}
       from: {{ toJson . }}
       {{- end }}
+{{- range include "tokenbus.workers" . | fromJsonArray }}
+{{- if eq .kind "LeaderWorkerSet" }}
+{{- $group := include "tokenbus.groupSelector" (list $ .deployment) }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "tokenbus.metadata" (list $ "worker" .deployment) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- $group | nindent 6 }}
+  policyTypes: [Ingress]
+  # An engine's ranks meet on ports that they choose.
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: {{- $group | nindent 14 }}
+{{- end }}
+{{- end }}
 {{- if not .Values.nats.external.url }}
 ---
 {{ include "tokenbus.policyFor" (list . "nats") }}

@@ -2,7 +2,8 @@
 {{- $metadata := include "tokenbus.metadata" (list . "frontend" "-frontend") }}
 {{- $selector := include "tokenbus.selector" (list . "frontend") }}
 {{- $keys := include "tokenbus.keysSecret" . }}
-{{- $options := dict "host" "0.0.0.0" "port" 8000 "admin-host" "0.0.0.0" "admin-port" 9000 }}
+{{- /* An empty host is IPv4 and IPv6. With "::", the first release's image would serve no IPv4. */}}
+{{- $options := dict "host" "" "port" 8000 "admin-host" "" "admin-port" 9000 }}
 {{- $_ := set $options "drain-seconds" $frontend.drainSeconds }}
 {{- $_ := set $options "lame-duck-seconds" $frontend.lameDuckSeconds }}
 {{- if $keys }}{{ $_ := set $options "api-keys" "/etc/tokenbus/keys/keys.toml" }}{{ end }}
@@ -13,10 +14,7 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- $metadata | nindent 2 }}
-spec:
-  {{- if not $frontend.autoscaling.enabled }}
-  replicas: {{ int $frontend.replicas }}
-  {{- end }}
+{{ include "tokenbus.scaledSpec" (list . "apps/v1" "Deployment" (print (include "tokenbus.fullname" .) "-frontend") $frontend) }}
   # Load balancers get as long to find a new pod as to forget an old one.
   minReadySeconds: {{ int $frontend.lameDuckSeconds }}
   progressDeadlineSeconds: {{ add $frontend.drainSeconds 600 }}

@@ -1,23 +1,23 @@
-{{/* A worker's arguments. */}}
+{{/* (list WORKER COMPONENT): a worker's arguments. */}}
 {{- define "tokenbus.workerArguments" -}}
-{{- $options := dict "admin-host" "0.0.0.0" "admin-port" 9000 "drain-seconds" .drainSeconds -}}
-{{- include "tokenbus.overlay" (list $options .options) -}}
-{{- if .chatTemplate }}{{ $_ := set $options "chat-template" "/etc/tokenbus/config/chat-template.jinja" }}{{ end -}}
-{{- $sizes := pick $options "tensor-parallel-size" "pipeline-parallel-size" "data-parallel-size" "prefill-context-parallel-size" -}}
-{{- if and (gt (int .gpus) 1) (not $sizes) (ne (get $options "engine") "sim") -}}
-  {{- $_ := set $options "tensor-parallel-size" .gpus -}}
+{{- $group := include "tokenbus.groupOptions" . | fromYaml -}}
+{{- with first . -}}
+{{- $options := dict "admin-host" "" "admin-port" 9000 "drain-seconds" .drainSeconds -}}
+{{- range list .options (include "tokenbus.ranks" . | fromJson).sizes $group -}}
+  {{- include "tokenbus.overlay" (list $options .) -}}
 {{- end -}}
+{{- if .chatTemplate }}{{ $_ := set $options "chat-template" "/etc/tokenbus/config/chat-template.jinja" }}{{ end -}}
 - worker
 - {{ print "--model=" .model | toJson }}
 {{- range .names }}
 - {{ print "--served-model-name=" . | toJson }}
 {{- end }}
 {{- include "tokenbus.flags" $options }}
+{{- end }}
 {{- end -}}
 
 {{/* YAML: a worker's variables. */}}
 {{- define "tokenbus.workerVariables" -}}
-{{ include "tokenbus.natsVariables" . }}
 HF_HOME: /models
 # vLLM, Triton and FlashInfer compile into the home folder, and the image is read-only.
 HOME: /tmp

@@ -16,7 +16,7 @@ apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata: {{- include "tokenbus.metadata" (list $ "worker" $worker.deployment) | nindent 2 }}
 spec:
-  scaleTargetRef: {name: {{ $worker.deployment }}}
+  scaleTargetRef: {apiVersion: {{ $worker.apiVersion }}, kind: {{ $worker.kind }}, name: {{ $worker.deployment }}}
   minReplicaCount: {{ int .minReplicas }}
   maxReplicaCount: {{ int .maxReplicas }}
   {{- if not .minReplicas }}
