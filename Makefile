@@ -2,7 +2,7 @@ MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 ARGS ?=
 BIN := .venv/bin
 
-.PHONY: run test bench bench-engine bench-routing chaos lint format install lock
+.PHONY: run test test-cluster bench bench-engine bench-routing chaos lint format install lock
 
 run:
 	@scripts/install run
@@ -12,6 +12,11 @@ run:
 test: install
 	@scripts/deploy-tools || true
 	$(BIN)/pytest $(ARGS)
+
+test-cluster: install
+	@docker info >/dev/null || { echo "make test-cluster needs a running Docker engine." >&2; exit 1; }
+	@scripts/deploy-tools cluster
+	$(BIN)/pytest tests/cluster $(ARGS)
 
 chaos: install
 	$(BIN)/python -m bench.chaos $(ARGS)

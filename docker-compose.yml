@@ -45,7 +45,6 @@ x-frontend: &frontend
   volumes: ["${KEYS_FOLDER:-keys}:/keys:ro"]
   read_only: true
   tmpfs: [/tmp]
-  ulimits: {nofile: 65536}
   networks:
     bus:
     edge: {aliases: [frontend]}
@@ -63,7 +62,6 @@ services:
     ports: ["${LISTEN:-127.0.0.1:8000}:8080"]
     volumes: ["./deploy/nginx.conf:/etc/nginx/nginx.conf:ro"]
     networks: [edge]
-    ulimits: {nofile: 65536}
     # Each request has its own connection to a frontend, so ports must be free again soon.
     sysctls: {net.ipv4.tcp_tw_reuse: 1}
     healthcheck:

@@ -3,13 +3,15 @@ ARG PYTHON_IMAGE=python:3.13.18-slim-trixie
 
 FROM ${PYTHON_IMAGE} AS build
 WORKDIR /src
-COPY pyproject.toml README.md LICENSE requirements/frontend.txt ./
+# Apart from the sources, so that a change to those downloads no library again.
+COPY requirements/frontend.txt ./
+RUN python3 -m venv /opt/tokenbus && /opt/tokenbus/bin/pip install --requirement frontend.txt
+COPY pyproject.toml README.md LICENSE ./
 COPY cli cli
 COPY frontend frontend
 COPY protocol protocol
 COPY worker worker
-RUN python3 -m venv /opt/tokenbus \
-    && /opt/tokenbus/bin/pip install --constraint frontend.txt ".[traces]" \
+RUN /opt/tokenbus/bin/pip install --constraint frontend.txt ".[traces]" \
     && /opt/tokenbus/bin/pip uninstall --yes pip
 
 FROM ${PYTHON_IMAGE}
