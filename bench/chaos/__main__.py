@@ -18,7 +18,7 @@ def main() -> int:
     for name, default in dataclasses.asdict(Plan()).items():
         parser.add_argument(f"--{name}", type=_positive, default=default, help="default: %(default)s")
     plan, started = Plan(**vars(parser.parse_args())), time.monotonic()
-    with Cluster(jetstream=True, local_nats=True) as cluster:
+    with Cluster(jetstream=True) as cluster:
         print(f"{plan}\nThe logs are in {cluster.folder}, and are kept if the run fails.\n", flush=True)
         report = uvloop.run(run_chaos(cluster, plan))
     seconds, load = time.monotonic() - started, os.getloadavg()[0]

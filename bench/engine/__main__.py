@@ -76,7 +76,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="make bench-engine", description=__doc__)
     parser.add_argument("--rounds", type=int, default=24)
     rounds, ratios = parser.parse_args().rounds, []
-    with Cluster(local_nats=True) as cluster:
+    with Cluster() as cluster:
         urls = start(cluster)
         for number in range(rounds + 1):
             turns = sorted(urls, reverse=number % 2 == 1)

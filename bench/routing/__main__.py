@@ -21,7 +21,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.routing")
     parser.add_argument("--write-docs", action="store_true", help="put the figures into docs/routing.md")
     arguments, load = parser.parse_args(), os.getloadavg()[0]
-    with Cluster(local_nats=True) as cluster:
+    with Cluster() as cluster:
         print(f"This takes about a minute. The logs are in {cluster.folder}.\n", flush=True)
         lines, missed = uvloop.run(routing_table(Scenes(cluster, Plan(), POLICIES)))
     shutil.rmtree(cluster.folder)

@@ -25,7 +25,7 @@ PASSED = Report([OUTCOME], [Strike(kind, 1, [b"id"]) for kind in KINDS], IDLE, I
 
 async def test_no_request_is_lost_or_changed_by_random_faults(cluster):
     plan = Plan(requests=300, clients=32, workers=2, rounds=1, variants=1)
-    report = await run_chaos(cluster(jetstream=True, local_nats=True), plan)
+    report = await run_chaos(cluster(jetstream=True), plan)
     assert not report.problems(), str(report)
     assert len(report.outcomes) >= plan.requests
 

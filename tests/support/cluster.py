@@ -27,7 +27,7 @@ ALL_ABILITIES = get_args(Ability)
 class Cluster:
     """Entering starts NATS, unless `nats=False`. Leaving kills every process and its children."""
 
-    def __init__(self, folder=None, *, nats=True, local_nats=False, jetstream=False, max_payload=None):
+    def __init__(self, folder=None, *, nats=True, jetstream=False, max_payload=None):
         self.folder = Path(folder or tempfile.mkdtemp(prefix="tokenbus-"))
         self.folder.mkdir(parents=True, exist_ok=True)
         self.jetstream = jetstream

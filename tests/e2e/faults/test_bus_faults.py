@@ -21,7 +21,7 @@ from tokenbus.up.nats_binary import find_nats_server
 
 @pytest.fixture(scope="module")
 def bus(tmp_path_factory):
-    with _reported_cluster(tmp_path_factory, jetstream=True, local_nats=True) as cluster:
+    with _reported_cluster(tmp_path_factory, jetstream=True) as cluster:
         worker = add_worker(cluster, step_ms=40)
         wait_until_joined(add_frontend(cluster), worker)
         yield cluster

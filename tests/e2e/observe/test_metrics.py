@@ -99,7 +99,7 @@ def test_gauges_follow_the_queue_and_a_full_one_counts_as_a_refusal(fleet, start
 
 
 def test_a_model_with_no_worker_shows_its_queue_and_a_lost_bus_shows(cluster):
-    bus = cluster(local_nats=True)
+    bus = cluster()
     frontend = bus.add_frontend("--expect-model", "agent", "--wait-seconds", 600)
     assert 'tokenbus_queued_requests{model="agent"} 0.0' in Scrape(frontend).text
     assert 'tokenbus_workers{model="agent"} 0.0' in Scrape(frontend).text

@@ -181,7 +181,7 @@ def test_newer_format_is_named_and_not_guessed_at():
 
 
 async def test_saving_outlasts_a_restart_but_not_a_long_outage(connect, cluster, monkeypatch):
-    own = cluster(jetstream=True, local_nats=True)
+    own = cluster(jetstream=True)
     store = await connect(own.nats_url)
     await say(store, "before")
     own.stop_nats()
