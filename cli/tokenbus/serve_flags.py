@@ -34,6 +34,16 @@ NEEDLESS = {"--disable-access-log-for-endpoints"}
 # The option that names a parser which the plugin's Python code would have registered.
 PLUGINS = {"--reasoning-parser-plugin": "reasoning_parser", "--tool-parser-plugin": "tool_call_parser"}
 
+# The first release started with these engine options, so they draw a warning and no refusal.
+FUTILE = {
+    "--allowed-local-media-path": "requests cannot read a server's files, so send images as data: URLs",
+    "--allowed-media-domains": "workers fetch nothing, so give --allowed-media-hosts to the frontends",
+    "--enable-lora": "LoRA adapters are not served",
+    "--enable-prompt-embeds": "requests cannot bring embeddings",
+    "--reasoning-config": "frontends read the reasoning, by --reasoning-parser",
+    **dict.fromkeys(("--data-parallel-multi-port-external-lb", "-dpm"), "frontends balance the load"),
+}
+
 _REASONS = {
     "frontends speak plain HTTP, so end TLS at a proxy or load balancer": (
         "--ssl-keyfile --ssl-certfile --ssl-ca-certs --ssl-cert-reqs --ssl-ciphers --enable-ssl-refresh"
@@ -50,7 +60,6 @@ _REASONS = {
         "--disable-fastapi-docs --enable-offline-docs"
     ),
     "LoRA adapters are not served": "--lora-modules",
-    "requests cannot read a server's files, so send images as data: URLs": "--allowed-local-media-path",
     "a request cannot bring its own chat template; see --chat-template": "--trust-request-chat-template",
     "a request cannot change how images are processed; see --mm-processor-kwargs": (
         "--trust-request-mm-kwargs"
@@ -72,8 +81,7 @@ _REASONS = {
     ),
     "late-interaction scoring is not served": "--enable-flash-late-interaction",
     "frontends balance the load, so start a worker for each rank with --data-parallel-rank": (
-        "--data-parallel-multi-port-external-lb -dpm --data-parallel-supervisor-port "
-        "--dp-supervisor-probe-interval-s --dp-supervisor-probe-timeout-s "
+        "--data-parallel-supervisor-port --dp-supervisor-probe-interval-s --dp-supervisor-probe-timeout-s "
         "--dp-supervisor-probe-failure-threshold"
     ),
 }

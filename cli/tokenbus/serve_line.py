@@ -88,7 +88,9 @@ def _respelled(words: list[str], own: Collection[str], line: ServeLine) -> list[
 
     renamed = serve_flags.RENAMED | ({} if "--port" in own else serve_flags.RENAMED_WITHOUT_FRONTEND)
     ours = renamed.get(flag, flag)
-    if ours in _FRONTEND_ONLY and ours not in own:
+    if flag in serve_flags.FUTILE and ours not in own:
+        logger.warning("%s has no effect: %s", flag, serve_flags.FUTILE[flag])
+    elif ours in _FRONTEND_ONLY and ours not in own:
         raise _refusal(
             name, f"a worker serves no API, so give {ours} to `tokenbus frontend` or `tokenbus up`"
         )

@@ -9,7 +9,7 @@ import pytest
 from tokenbus.command_line import arguments_for, parse_command_line
 from tokenbus.main import main
 from tokenbus.option import options_of
-from tokenbus.serve_flags import REFUSED
+from tokenbus.serve_flags import FUTILE, REFUSED
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_protocol.errors import StartupError
 from tokenbus_worker.settings import WorkerSettings
@@ -191,3 +191,9 @@ def test_a_key_is_never_split_into_shorter_ones_on_its_way_to_a_child():
 def test_the_manual_lists_every_refused_flag():
     manual = (Path(__file__).parents[2] / "docs/vllm-serve.md").read_text()
     assert [flag for flag in REFUSED if flag.startswith("--") and f"`{flag}`" not in manual] == []
+
+
+@pytest.mark.parametrize("flag", FUTILE)
+def test_an_engine_option_that_can_have_no_effect_says_so_and_still_starts(flag, caplog):
+    assert parse(f"worker --model m {flag} x").worker_settings().engine_args == (flag, "x")
+    assert f"{flag} has no effect: {FUTILE[flag]}" in caplog.text
