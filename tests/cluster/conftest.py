@@ -52,6 +52,10 @@ def open_cluster(images, tmp_path_factory):
             _open_clusters.append(cluster)
             try:
                 yield cluster
+            except Exception as error:
+                # The cluster is gone by the time that this failure is reported.
+                error.add_note(cluster.logs())
+                raise
             finally:
                 _open_clusters.remove(cluster)
 

@@ -54,8 +54,11 @@ def simulator_base(python_image):
         COPY models /models
         # Older than its pin, as packages in vLLM's image may be.
         RUN uv pip install --no-cache --python /opt/venv msgspec==0.19.0
+        COPY libstdc++.so.6 /usr/local/lib/tokenizers/
+        ENV LD_LIBRARY_PATH=/usr/local/lib/tokenizers
     """
     files = {"pins.txt": _pins("uv", "pillow", *_with_requirements("transformers")), **model, **_model_ref()}
+    files["libstdc++.so.6"] = next(Path("/usr/lib").glob("*/libstdc++.so.6")).read_bytes()
     return derived_image("simulator-base", dockerfile, files)
 
 
