@@ -4,9 +4,10 @@ import pytest
 
 from tests.frontend.grammar.test_turn_grammar import accepts
 from tests.frontend.output.harness import HEADER, Script
+from tests.frontend.output.test_calls import calls_of
 from tests.support import tool_model
 from tests.support.families import FAMILIES, Family, family_card
-from tests.support.tokenizers import CHAT_TEMPLATE, small_card
+from tests.support.tokenizers import CHAT_TEMPLATE, EOS, small_card
 from tokenbus_frontend.grammar.turn import turn_grammar
 from tokenbus_frontend.request import Conversation, Tool, Toolset
 from tokenbus_protocol.formats.catalog import choose_format
@@ -76,6 +77,48 @@ def test_a_template_that_tells_the_model_another_spelling_is_believed():
 def test_reasoning_markers_are_found_in_a_template_that_has_no_reasoning_field(template):
     choice = choose_format(family_card("python", chat_templates={"default": template}))
     assert describe_reasoning(choice).startswith("'<mull>' to '</mull>' (derived")
+
+
+def test_a_template_that_prints_strings_bare_is_known_by_its_instructions():
+    call = "[{{ name }}({% for k, v in arguments.items() %}{{ k }}={{ v }}{% endfor %})]"
+    template = "Write [func_name1(a=b)]" + with_call(call)
+    assert describe_calls(choice_for(template)) == "pythonic in the catalogue; not proved"
+
+
+@pytest.mark.parametrize("markers", [("◁mull▷", "◁/mull▷"), ("%%mull%%", "%%end%%")])
+def test_reasoning_markers_that_are_no_tokens_are_found_whole(markers):
+    choice = choice_for(Family((), "", None, markers).template)
+    assert describe_reasoning(choice).startswith("'{}' to '{}' (derived".format(*markers))
+
+
+def test_a_part_of_a_marker_is_never_taken_to_end_reasoning():
+    family = Family((), "<go>{{ name }}{{ arguments | tojson }}", None, ("-- mull --", "-- end --"))
+    choice = choice_for(family.template.replace("and loop.last", "and m.tool_calls"))
+    assert describe_reasoning(choice).startswith("none found")
+
+
+def test_a_digit_in_a_marker_is_no_index():
+    call = "<|go-1|>{{ name }}#{{ loop.index0 }}<|with-0|>{{ arguments | tojson }}<|go-2|>"
+    written = choice_for(with_call(call)).description()["fields"]["tool_calls"]["write"]
+    assert (written["begin"], written["end"]) == ("<|go-1|>{name}#{index}<|with-0|>", "<|go-2|>")
+
+
+def calls_read(write, output):
+    card = small_card(tool_call_template={"fields": {"tool_calls": {"write": write}}})
+    answer, _ = Script(card).say(output, EOS, toolset=Toolset([Tool("f")]))
+    return calls_of(answer), answer.text
+
+
+@pytest.mark.parametrize("end", ["</go>", "<stop>", ""])
+def test_every_end_that_a_grammar_allows_is_read(end):
+    write = {"begin": "<go {name}>", "end": ["</go>", "<stop>", ""]}
+    assert calls_read(write, f'<go f>{{"a": 1}}{end}So.') == ([("f", {"a": 1})], "So.")
+
+
+def test_a_key_may_share_bytes_with_the_marker_after_it():
+    write = {"begin": "⟦do⟧{name}", "end": "⟦/do⟧", "codec": "tags"}
+    write |= {"argument": "⟦k⟧{key}⟦v⟧", "argument_end": "⟦/v⟧"}
+    assert calls_read(write, "⟦do⟧f⟦k⟧城市⟦v⟧x⟦/v⟧⟦/do⟧") == ([("f", {"城市": "x"})], "")
 
 
 def test_a_models_own_template_may_have_gemmas_quotes():

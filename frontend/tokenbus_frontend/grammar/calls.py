@@ -10,7 +10,7 @@ from tokenbus_frontend.grammar.tags import BLANK, GAP, Tag, one_of, repeated, se
 from tokenbus_frontend.request import Tool, Toolset
 from tokenbus_frontend.request.errors import invalid, unsupported
 from tokenbus_protocol.formats.call_syntax import CallSyntax
-from tokenbus_protocol.formats.writing import HOLE, Writing
+from tokenbus_protocol.formats.writing import HOLE, Writing, lead_of
 
 _NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
 _LONGEST_WHITESPACE = 16
@@ -38,7 +38,16 @@ def text_and_calls_tag(syntaxes: tuple[CallSyntax, ...], toolset: Toolset) -> Ta
         else:
             rest = replace(writing, begin=writing.head.removeprefix(writing.trigger), separator=None)
         forms.setdefault(writing.trigger, []).append(_calls(rest, toolset))
-    return {"type": "dispatch", "rules": [[trigger, one_of(tags)] for trigger, tags in forms.items()]}
+    rules = [[trigger, one_of(tags)] for trigger, tags in forms.items()]
+    others = [start for start in call_starts(syntaxes) if not any(trigger in start for trigger in forms)]
+    return {"type": "dispatch", "rules": rules, "excludes": others}
+
+
+def call_starts(syntaxes: tuple[CallSyntax, ...]) -> list[str]:
+    """Each text at which the reader begins a marked call, with its outer marker or without."""
+    writings = [syntax.writing for syntax in syntaxes if syntax.writing and syntax.writing.trigger]
+    starts = (start for writing in writings for start in (writing.trigger, lead_of(writing.inner_head)))
+    return list(dict.fromkeys(filter(None, starts)))
 
 
 def _calls(writing: Writing, toolset: Toolset) -> Tag:

@@ -3,7 +3,7 @@
 import orjson
 
 from tokenbus_frontend.grammar.answers import answer_tag
-from tokenbus_frontend.grammar.calls import calls_tag, text_and_calls_tag
+from tokenbus_frontend.grammar.calls import call_starts, calls_tag, text_and_calls_tag
 from tokenbus_frontend.grammar.tags import BLANK, Tag, anything_until, one_of, optional, sequence
 from tokenbus_frontend.output.decoder import active_toolset
 from tokenbus_frontend.output.opening import first_region, may_open_reasoning, prefill_of
@@ -74,8 +74,8 @@ def _reasoning(response_format: ResponseFormat, region: Region, prompt: str, has
     # Each channel is a message of its own, with a new header.
     after = _literals(template.anchor)[0] if template.answer_opening and template.anchor else BLANK
     # A call would end the reasoning, and so escape the grammar.
-    triggers = [call.writing.trigger for call in template.calls if has_tools and call.writing]
-    rest = sequence(anything_until(_literals(template.reasoning_closing), filter(None, triggers)), after)
+    starts = call_starts(template.calls) if has_tools else []
+    rest = sequence(anything_until(_literals(template.reasoning_closing), starts), after)
     return rest if is_open else optional(sequence(BLANK, one_of(_literals(template.reasoning_opening)), rest))
 
 

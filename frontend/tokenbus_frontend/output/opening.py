@@ -8,6 +8,7 @@ from tokenbus_protocol.formats.reading.splitter import Splitter
 
 # Room for what a chat template writes between the start of a turn and its text.
 _HEADER_CHARACTERS = 160
+_BYTES_AT_ONCE = 4096
 
 
 def prefill_of(source: PromptSource) -> str:
@@ -61,5 +62,9 @@ def _walk_header(response_format: ResponseFormat, text: str) -> tuple[Region, bo
 
 
 def _walk(splitter: Splitter, text: str) -> tuple[Region, bool]:
-    splitter.push(text.encode(errors="replace"), final=True)
+    data = text.encode(errors="replace")
+    # The splitter copies what is left at each marker, so a long text goes in parts.
+    for start in range(0, len(data), _BYTES_AT_ONCE):
+        splitter.push(data[start : start + _BYTES_AT_ONCE])
+    splitter.push(b"", final=True)
     return splitter.region, splitter.fresh

@@ -21,3 +21,5 @@ class Piece(msgspec.Struct, gc=False):
     answer_end: int = 0
     # False if it only carries text on behalf of a token that has been counted, or of none.
     is_token: bool = True
+    # Whether that token already counts as reasoning.
+    is_counted: bool = False

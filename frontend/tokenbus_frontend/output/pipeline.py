@@ -12,6 +12,8 @@ from tokenbus_frontend.output.writer import EventWriter
 from tokenbus_frontend.request.events import Event
 from tokenbus_protocol.formats.reading.splitter import Splitter
 
+_REASONING = (Role.REASONING, Role.REASONING_FRAME)
+
 
 class Pipeline:
     __slots__ = (
@@ -106,7 +108,9 @@ class Pipeline:
         if call and call[-1].number == piece.number:
             call[-1].data += data
         elif data:
-            call.append(Piece(piece.id, piece.scores, piece.number, data, piece.hidden, is_token=False))
+            again = Piece(piece.id, piece.scores, piece.number, data, piece.hidden, is_token=False)
+            again.is_counted = piece.is_counted or any(role in _REASONING for role, _ in piece.parts)
+            call.append(again)
 
     def _rewind(self, piece: Piece) -> None:
         """Queue a broken call's text again, right after this piece, with the rest of the piece's own."""
@@ -119,15 +123,15 @@ class Pipeline:
         self._call = []
 
     def _match_stops(self, piece: Piece) -> bool:
-        """True if the piece has a byte of reasoning or of its markers."""
+        """True if the piece has a byte of reasoning or of its markers, and its token had none before."""
         stops, is_reasoning = self.stops, False
         for place, (role, data) in enumerate(piece.parts):
             if role is Role.ANSWER:
                 stops.push(data, armed=piece.number > self._min_tokens)
             elif role is Role.CALL_START:
                 stops.flush()
-            elif role is Role.REASONING or role is Role.REASONING_FRAME:
-                is_reasoning = True
+            elif role in _REASONING:
+                is_reasoning = not piece.is_counted
             if stops.found is not None or (role is Role.CALL_END and not self._parallel):
                 self.ended, self.last_number = True, piece.number
                 del piece.parts[place + 1 :]

@@ -16,7 +16,8 @@ _ARGUMENTS = "\0"
 _JSON = re.compile(rf'\{{\s*"{_KEY}"\s*:\s*"{_VALUE}"\s*\}}')
 _PYTHON = re.compile(rf"""(?<=\(){_KEY}\s*=\s*['"]{_VALUE}['"](?=\))""")
 _GEMMA = re.compile(rf"\{{\s*{_KEY}\s*:\s*(\S+?){_VALUE}(\S+?)\s*\}}")
-_INDEX = re.compile(r"(?<![\w.])[012](?![\w.])")
+# With the characters before it.
+_DIGIT = re.compile(r"(?<=(..))(?<![\d.])([012])(?![\w.])", re.DOTALL)
 
 
 def derive_turns(rehearsal: Rehearsal) -> Iterator[tuple[dict[str, Any], str, str]]:
@@ -40,6 +41,9 @@ def derive_turns(rehearsal: Rehearsal) -> Iterator[tuple[dict[str, Any], str, st
             yield _description(before, start, anchor), reasoned, answered
     if reasoned:
         closing = "".join(pieces.solid(after)[:1])
+        if len(closing) <= 2 and closing not in rehearsal.added_tokens:
+            # Only the start of a marker, at which any reasoning might end.
+            return
         opening = pieces.after(closing, pieces.after(before, start)).strip()
         yield _description(before, closing, "" if opening else anchor, opening, [end]), reasoned, answered
         return
@@ -75,7 +79,7 @@ def _description(
 
 def derive_writing(render: Callable[[Sequence[Call]], str], pieces: Pieces) -> Writing | None:
     """`render` gives the text of a turn's calls."""
-    one, two = (_with_holes(render([(NAME, PLAIN)] * count)) for count in (1, 2))
+    one, two = _with_holes(render([(NAME, PLAIN)]), render([(NAME, PLAIN)] * 2))
     hard = render([(NAME, HARD)])
     if (found := _codec(one, hard, pieces)) is None:
         return None
@@ -94,9 +98,16 @@ def derive_writing(render: Callable[[Sequence[Call]], str], pieces: Pieces) -> W
     return replace(writing, before=before, begin=begin, end=end, separator=separator, after=after)
 
 
-def _with_holes(text: str) -> str:
-    text = re.sub("|".join(IDS), "{id}", text.replace(NAME, "{name}"))
-    return _INDEX.sub("{index}", text)
+def _with_holes(one: str, two: str) -> tuple[str, str]:
+    """The texts of one call and of two. A digit is an index only if the second call has another there."""
+    one, two = (re.sub("|".join(IDS), "{id}", text.replace(NAME, "{name}")) for text in (one, two))
+    first = set(_DIGIT.findall(one))
+    changed = {start for start, _ in set(_DIGIT.findall(two)) - first} & {start for start, _ in first}
+
+    def hole(digit: re.Match[str]) -> str:
+        return "{index}" if digit[1] in changed else digit[0]
+
+    return _DIGIT.sub(hole, one), _DIGIT.sub(hole, two)
 
 
 def _codec(one: str, hard: str, pieces: Pieces) -> tuple[Writing, re.Pattern[str]] | None:

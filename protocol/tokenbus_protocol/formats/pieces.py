@@ -4,15 +4,20 @@ import re
 from collections.abc import Iterable
 from itertools import takewhile
 
+_ANGLED = r"<[^<>\n\0]{1,64}>"
+_SYMBOL = r"[^\w\s\0-\x7f]"
+# As in [THINK], {name}, ◁think▷ and @@think@@.
+_BRACKETED = (r"\[/?\w+\]", r"\{\w+\}", rf"{_SYMBOL}[\w/|:-]+{_SYMBOL}", r"([@%#$~])\1[\w/-]+\1\1")
+
 
 class Pieces:
     def __init__(self, markers: Iterable[str]) -> None:
         """`markers` are the added tokens. Others are known by their brackets."""
         known = [re.escape(marker) for marker in sorted(markers, key=len, reverse=True) if marker.strip()]
-        self._piece = re.compile("|".join([r"<[^<>\n\0]{1,64}>", *known, r"\[/?\w+\]|\{\w+\}|\w+|\s+|."]))
+        self._piece = re.compile("|".join([_ANGLED, *known, *_BRACKETED, r"\w+|\s+|."]))
 
     def of(self, text: str) -> list[str]:
-        return self._piece.findall(text)
+        return [piece[0] for piece in self._piece.finditer(text)]
 
     def solid(self, text: str) -> list[str]:
         return [piece for piece in self.of(text) if piece.strip()]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 from tokenbus_protocol.formats.marker import compile_pattern
@@ -20,6 +21,7 @@ class TagSyntax:
         self.closing = _compiled(closing)
         # Every place at which a value might end.
         self.landmark = _compiled(rf"(?:{closing})|\n?(?:{opening}|{endings[0]})")
+        self.any_tag = _compiled(f"(?P<closing>{closing})|{opening}")
         self.next_opening = _compiled(f"{BLANK}(?P<tag>{opening})")
         self.next_endings = [_compiled(f"{BLANK}(?:{ending})") for ending in endings]
         self.next_call = _compiled(rf"{BLANK}(?:{sequel}|\Z)")
@@ -35,7 +37,8 @@ class TagSyntax:
         opening, closing = writing.argument, writing.argument_end
         padded = pattern_of(opening) + _optional(opening[len(opening.rstrip()) :])
         padding = _optional(closing[: len(closing) - len(closing.lstrip())])
-        endings = [pattern_of(marker) for marker in markers_in(writing.ends[0])]
+        places = zip_longest(*map(markers_in, writing.ends))
+        endings = ["|".join(map(pattern_of, dict.fromkeys(filter(None, place)))) for place in places]
         return TagSyntax(padded, padding + pattern_of(closing), endings, sequel, writing)
 
 

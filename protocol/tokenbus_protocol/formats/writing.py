@@ -10,6 +10,8 @@ BLANK = r"\s{0,32}"
 # Where a model may leave a marker out, or put whitespace.
 _BETWEEN_MARKERS = re.compile(r"\s*\n\s*|(?<=[>\]])(?=[<\[])")
 _HOLE_PATTERNS = {"id": r"[\w-]{0,64}", "index": r"\d{1,6}", "type": r"\w{0,16}"}
+# Keys such as `ids[]` come from web APIs.
+_WORD_CHARACTERS = {"name": r'[^\n"<>()\[\]{}]', "key": r'[^\n"<>]'}
 
 
 class Writing(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -42,6 +44,14 @@ class Writing(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
     @property
     def ends(self) -> list[str]:
         return [self.end] if isinstance(self.end, str) else self.end
+
+    @property
+    def inner_head(self) -> str:
+        """`head` from the marker that has the name, if that shows a call without the outer one. Else ""."""
+        head, has_section = self.head.strip(), bool(self.before.strip())
+        inner = head if has_section else head.partition("\n")[2].strip()
+        is_apart = "{name}" in inner and is_distinct(lead_of(inner))
+        return inner if is_apart and (has_section or self.codec == "tags") else ""
 
     def check(self) -> None:
         if "{name}" not in self.head:
@@ -86,10 +96,15 @@ def pattern_of(spelling: str, followers: str = "") -> str:
             pattern += BLANK.join(map(_words_pattern, _BETWEEN_MARKERS.split(part)))
             continue
         following = parts[place + 1].lstrip()[:1] or followers
-        ending = re.escape(re.sub(r"[\w.:/ -]", "", following))
-        hole = _HOLE_PATTERNS.get(part, rf'[^\n"<>()\[\]{{}}{ending}]{{1,256}}')
+        hole = _HOLE_PATTERNS.get(part) or _word_pattern(_WORD_CHARACTERS[part], following)
         pattern += f"(?P<{part}>{hole})"
     return pattern
+
+
+def _word_pattern(character: str, following: str) -> str:
+    # Not in the character's class, where each byte of a non-ASCII one would count by itself.
+    stops = "".join(f"(?!{re.escape(stop)})" for stop in re.sub(r"[\w.:/ -]", "", following))
+    return f"(?:{stops}{character}){{1,256}}"
 
 
 def _words_pattern(text: str) -> str:

@@ -23,6 +23,7 @@ def test_a_file_is_read_however_an_editor_saved_it(tmp_path, encoding):
     ("text", "cause"),
     [
         ("{", "not valid JSON.*line 1"),
+        ('{"fields": {"content": {"open": "\\ud83e"}}}', "not valid JSON.*surrogates"),
         ("[]", "must be a JSON object"),
         ('{"fields": {}}', "no `tool_calls` field"),
         ('{"fields": {"tool_calls": {"open_pattern": "(", "content": "json"}}}', "not a valid pattern"),
@@ -31,6 +32,10 @@ def test_a_file_is_read_however_an_editor_saved_it(tmp_path, encoding):
         ('{"fields": {"tool_calls": {"write": {"begin": "{name}", "codec": "tags"}}}}', "tags need"),
         ('{"fields": {"tool_calls": {"write": {"begin": "{name}", "seperator": ""}}}}', "unknown field"),
         ('{"fields": {"tool_calls": {"open": "a", "tokenbus": {"wirte": 1}}}}', "unknown field `wirte`"),
+        (
+            '{"fields": {"tool_calls": {"write": {"begin": "<a>{name}"}, "tokenbus": 1}}}',
+            "`tokenbus`: Expected",
+        ),
     ],
 )
 def test_a_bad_file_stops_start_up_with_the_cause(tmp_path, text, cause):

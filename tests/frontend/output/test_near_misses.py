@@ -1,11 +1,12 @@
 """Calls as models really write them."""
 
 import pytest
+from tokenizers import Tokenizer
 
 from tests.frontend.output.call_formats import script_of
-from tests.frontend.output.harness import HEADER
+from tests.frontend.output.harness import HEADER, Script
 from tests.frontend.output.test_calls import calls_of
-from tests.support.tokenizers import EOS
+from tests.support.tokenizers import EOS, card_of, small_tokenizer
 from tests.support.tool_model import call
 from tokenbus_frontend.request import Tool, Toolset
 
@@ -102,6 +103,7 @@ def test_a_value_gets_its_type_from_any_legal_schema(parameters, text, value):
         (r'"\d+"', r"\d+"),
         ('"""a "b"\nc"""', 'a "b"\nc'),
         ("''", ""),
+        (r"'\033[0m\0'", "\033[0m\0"),
         ("[1, -2.5e3, (true, None), {'a': {}},]", [1, -2500.0, [True, None], {"a": {}}]),
     ],
 )
@@ -117,6 +119,7 @@ def test_pythons_literals_become_json(text, value):
         ("pythonic", '[weather(city="say("a")")]'),
         ("llama3_json", '{"name": "Bob", "parameters": {}}'),
         ("glm47", "Write <tool_call> and then a name"),
+        ("glm47", "Write <tool_call>...</tool_call> or <tool_call>a name</tool_call>"),
     ],
 )
 def test_text_that_only_looks_like_a_call_stays_text(form, text):
@@ -149,3 +152,53 @@ def test_reasoning_that_only_speaks_of_calls_goes_on(thought):
     answer, choice = script.say(thought, "</think>", "a", EOS, prompt=HEADER + "<think>", toolset=toolset)
     assert (answer.reasoning, answer.text, calls_of(answer)) == (thought, "a", [])
     assert choice.reasoning_tokens == len(script.ids(thought, "</think>"))
+
+
+@pytest.mark.parametrize("form", SPELLINGS)
+@pytest.mark.parametrize("separator", ["", "\n"])
+def test_example_calls_in_a_value_are_neither_made_nor_cut_it(form, separator):
+    value = "As in:\n" + separator.join([SPELLINGS[form].format("Rome")] * 2)
+    answer = say(form, SPELLINGS[form].format(value))
+    assert (calls_of(answer), answer.text) == ([("weather", {"city": value, "days": 2})], "")
+
+
+def test_a_tag_in_a_value_may_be_named_as_an_argument_that_is_still_to_come():
+    value = '<config>\n<parameter name="days">1</parameter>\n</config>'
+    answer = say("minimax_m2", SPELLINGS["minimax_m2"].format(value))
+    assert (calls_of(answer), answer.text) == ([("weather", {"city": value, "days": 2})], "")
+
+
+def test_many_calls_that_each_drop_a_tag_are_all_read():
+    text = SPELLINGS["qwen3_coder"].format("Oslo").replace("2\n</parameter>", "2")
+    assert calls_of(say("qwen3_coder", "\n".join([text] * 12))) == [("weather", OSLO)] * 12
+
+
+@pytest.mark.parametrize(
+    ("form", "text"),
+    [
+        *((form, text.format("Oslo")) for form, text in SPELLINGS.items()),
+        ("gemma4", '<|tool_call>call:weather{city:<|"|>Oslo<|"|>,days:2}<tool_call|>'),
+        ("pythonic", '[weather(city="Oslo", days=2)]'),
+    ],
+)
+def test_a_key_may_have_brackets(form, text):
+    answer = say(form, text.replace("city", "city[]"))
+    assert calls_of(answer) == [("weather", {"city[]": "Oslo", "days": 2})]
+
+
+@pytest.mark.parametrize("pattern", ["^(?:(?:c{200}){200})?city", "(" * 16 + "c" + ")+" * 16, "(?x)city"])
+def test_a_key_pattern_that_is_costly_to_compile_is_passed_over(pattern):
+    parameters = {"patternProperties": {pattern: {"type": "integer"}}}
+    answer = say("qwen3_coder", SPELLINGS["qwen3_coder"].format("1"), parameters)
+    assert calls_of(answer)[0][1]["city"] == "1"
+
+
+def test_a_token_that_ends_reasoning_and_starts_a_call_that_breaks_is_counted_once():
+    tokenizer = Tokenizer.from_str(small_tokenizer().to_str())
+    tokenizer.add_tokens(["so<"])
+    script = Script(card_of(tokenizer, tool_call_parser="hermes", reasoning_parser="qwen3"))
+    thought = ("so<", 'tool_call>{"name": "weather", "arguments": {"a": oops', "</think>")
+    toolset = Toolset([Tool("weather")])
+    answer, choice = script.say(*thought, "a", EOS, prompt=HEADER + "<think>", toolset=toolset)
+    assert (answer.reasoning, answer.text) == ("".join(thought[:2]), "a")
+    assert choice.reasoning_tokens == len(script.ids(*thought))

@@ -20,6 +20,8 @@ def read_response_format(choice: str | None, purpose: Purpose) -> dict[str, Any]
         if isinstance(source, dict):
             # A whole tokenizer_config.json will do.
             source = source.get("response_template", source)
+        # It goes on the card, which cannot carry half a surrogate pair.
+        json.dumps(source, ensure_ascii=False).encode()
         if not ResponseTemplate.read(source).serves(purpose):
             field = "`thinking` field with an opening" if purpose == "reasoning" else "`tool_calls` field"
             raise ValueError(f"it has no {field}")

@@ -10,10 +10,10 @@ from tokenbus_protocol.formats.reading.cursor import Cursor, Malformed, Reading
 from tokenbus_protocol.formats.reading.json_text import DEEPEST, ESCAPE, escape, parse
 
 PYTHON_WORDS = {b"True": b"true", b"False": b"false", b"None": b"null"}
-_BARE_KEY = compile_pattern(rb"""[^=:,()\[\]{}"'\n]{1,256}""")
+_BARE_KEY = compile_pattern(rb"""(?![\[\]])[^=:,(){}"'\n]{1,256}""")
 _SCALAR = compile_pattern(rb"[-+.\w]{1,400}")
 # Those that JSON lacks.
-_PYTHON_ESCAPE = compile_pattern(rb"\\(?:['av0\n]|x[0-9a-fA-F]{2}|U[0-9a-fA-F]{8})")
+_PYTHON_ESCAPE = compile_pattern(rb"\\(?:['av\n]|0[0-7]{0,2}|x[0-9a-fA-F]{2}|U[0-9a-fA-F]{8})")
 _BRACKETS = {b"[": b"]", b"(": b")"}
 
 
@@ -113,7 +113,7 @@ class Literals:
         cursor = self._cursor
         if shared := (yield from cursor.take(ESCAPE)):
             return bytes(shared[0])
-        if own := (yield from cursor.take(_PYTHON_ESCAPE)):
+        if own := (yield from cursor.take(_PYTHON_ESCAPE, may_grow=True)):
             try:
                 return escape(bytes(own[0]).decode("unicode_escape").encode())
             except UnicodeError:

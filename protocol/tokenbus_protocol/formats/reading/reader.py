@@ -1,5 +1,6 @@
 """Reads what follows a call's opening marker, and gives the splitter's verdicts on it."""
 
+import re
 from collections import deque
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +14,8 @@ from tokenbus_protocol.formats.reading.tags import TagReader
 from tokenbus_protocol.formats.schemas import Tool
 
 _LONGEST_NAME = 256
+# Prose between two markers is no name.
+_NAME = re.compile(r"\w[\w.:/-]*")
 
 
 class CallReader:
@@ -155,9 +158,11 @@ class CallReader:
 
     def _read_closing(self) -> Reading[None]:
         """The end of the output will do instead, as it must where the marker is itself an EOS."""
-        if closing := self._syntax.closing:
-            yield from self._cursor.peek()
-            if not (yield from self._cursor.take(self._syntax.closing_pattern, may_grow=closing.may_grow)):
+        cursor, syntax = self._cursor, self._syntax
+        if syntax.closing:
+            yield from cursor.peek()
+            closing = yield from cursor.take(syntax.closing_pattern, may_grow=syntax.closing.may_grow)
+            if not (closing or syntax.may_omit_closing):
                 yield from self._expect_end_of_output()
 
     def _expect_end_of_output(self) -> Reading[None]:
@@ -170,7 +175,8 @@ class CallReader:
             raise Malformed
         tools, folded = self._tools, name.casefold()
         tool = tools.get(name) or next((tools[each] for each in tools if each.casefold() == folded), None)
-        if tool is None and not (tools and self._syntax.is_marked and self._otherwise is Role.ANSWER):
+        is_sure = tools and self._syntax.is_marked and self._otherwise is Role.ANSWER
+        if tool is None and not (is_sure and _NAME.fullmatch(name)):
             raise Malformed
         self._name = name
         return tool

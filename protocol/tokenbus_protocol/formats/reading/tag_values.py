@@ -5,15 +5,13 @@ from typing import Any
 
 import orjson
 
-from tokenbus_protocol.formats.marker import compile_pattern
 from tokenbus_protocol.formats.reading.json_text import escape as escape
 from tokenbus_protocol.formats.reading.json_text import is_json
+from tokenbus_protocol.formats.reading.key_pattern import KeyPattern
 from tokenbus_protocol.formats.reading.literals import PYTHON_WORDS, python_as_json
 from tokenbus_protocol.formats.schemas import TYPE_NAMES, branches_of, implied_types, listed
 
 _MOST_PATTERNS = 16
-_LONGEST_PATTERN = 256
-_PATTERN_SECONDS = 0.001
 
 
 @dataclass
@@ -53,11 +51,13 @@ class Properties:
         self.declared: dict[str, list[Any]] = {}
         for key, schema in self._members("properties"):
             self.declared.setdefault(key, []).append(schema)
+        patterns = self._members("patternProperties")[:_MOST_PATTERNS]
+        self._patterns = [(KeyPattern(pattern), schema) for pattern, schema in patterns]
 
     def type_of(self, key: str, is_string: bool | None = None) -> ValueType:
         """`is_string` is the model's own word on it, which decides where the schema does not."""
-        patterns = self._members("patternProperties")[:_MOST_PATTERNS]
-        schemas = [*self.declared.get(key, ()), *(schema for each, schema in patterns if _fits(each, key))]
+        fitting = [schema for pattern, schema in self._patterns if pattern.fits(key)]
+        schemas = [*self.declared.get(key, ()), *fitting]
         schemas = schemas or [
             part[keyword]
             for part in self._objects
@@ -77,12 +77,3 @@ class Properties:
     def _members(self, keyword: str) -> list[tuple[str, Any]]:
         maps = (part.get(keyword) for part in self._objects)
         return [member for each in maps if isinstance(each, dict) for member in each.items()]
-
-
-def _fits(pattern: str, key: str) -> bool:
-    try:
-        return len(pattern) <= _LONGEST_PATTERN and bool(
-            compile_pattern(pattern).search(key, timeout=_PATTERN_SECONDS)
-        )
-    except (ValueError, TimeoutError):
-        return False

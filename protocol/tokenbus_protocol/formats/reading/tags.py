@@ -11,6 +11,9 @@ from tokenbus_protocol.formats.reading.json_text import escape
 from tokenbus_protocol.formats.reading.tag_values import Properties, ValueType
 from tokenbus_protocol.formats.tag_syntax import TagSyntax
 
+# Looking ahead gives up after so many more unclosed tags, which keeps the time linear.
+_MOST_UNCLOSED = 8
+
 
 class TagReader:
     def __init__(
@@ -19,6 +22,8 @@ class TagReader:
         self._syntax, self._cursor, self._json = syntax, cursor, json
         self._properties = Properties(parameters)
         self._seen: set[str] = set()
+        # Where looking ahead last found a value's own closing tag.
+        self._closed_at = 0
 
     def read(self, after_key: Callable[[], None]) -> Reading[None]:
         """The arguments, and the markers that close the call."""
@@ -60,10 +65,11 @@ class TagReader:
                 depth = max(depth - 1, 0)
             elif opening := (yield from cursor.look(syntax.next_opening)):
                 is_placed = not syntax.has_own_lines or cursor.data[opening.start("tag") - 1] == ord("\n")
-                if not depth and is_placed and self._is_awaited(opening):
+                may_be_next = not depth and is_placed and self._is_awaited(opening)
+                if may_be_next and (yield from self._stays_open(end, 1)):
                     break
                 depth += 1
-            elif (yield from self._ends_call(end)):
+            elif (yield from self._ends_call(end)) and (yield from self._stays_open(end, depth + 1)):
                 break
             self._pass_text(end + 1 + (cursor.data[end] == ord("\n")), is_streamed)
         self._json += b'"' if is_streamed else value_type.to_json(bytes(cursor.data[start:end]))
@@ -78,9 +84,9 @@ class TagReader:
         """Whether the closing tag before `at` is the value's own."""
         syntax, cursor = self._syntax, self._cursor
         if opening := (yield from cursor.look(syntax.next_opening, at=at)):
-            return not depth or self._is_awaited(opening)
+            return not depth or (self._is_awaited(opening) and (yield from self._stays_open(at, depth)))
         if depth:
-            return (yield from self._ends_call(at))
+            return (yield from self._ends_call(at)) and (yield from self._stays_open(at, depth))
         if (yield from cursor.look(syntax.next_endings[0], at=at)):
             return True
         # The output may have ended on its way to the next marker.
@@ -97,6 +103,26 @@ class TagReader:
                 return False
         sequel = yield from cursor.look(syntax.next_call, at=at, may_grow=True)
         return bool(sequel) and bool(sequel[0].strip() or not cursor.is_cut)
+
+    def _stays_open(self, at: int, open_tags: int) -> Reading[bool]:
+        """Whether the rest of the output never closes the tags that are open, so that one was dropped."""
+        cursor, most = self._cursor, open_tags + _MOST_UNCLOSED
+        while self._closed_at <= at and open_tags < most:
+            found = self._syntax.any_tag.search(cursor.data, at, partial=not cursor.final)
+            if found is not None and not found.partial:
+                at = max(found.end(), at + 1)
+                open_tags += 1 if found["closing"] is None else -1
+                if not open_tags:
+                    self._closed_at = at
+                    return False
+            elif cursor.is_cut:
+                raise Malformed
+            elif cursor.final:
+                break
+            else:
+                at = max(found.start() if found else len(cursor.data), len(cursor.data) - LONGEST_MARKER)
+                yield
+        return self._closed_at <= at
 
     def _is_awaited(self, opening: Any) -> bool:
         key = _key_of(opening)
