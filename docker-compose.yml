@@ -25,7 +25,8 @@ x-ready: &ready
       admin.request("GET", "/ready"); sys.exit(admin.getresponse().status != 200)
   interval: 5s
   timeout: 10s
-  start_period: 1m
+  # Generous, since `up` gives up on a container that is still starting after it, as on a busy machine.
+  start_period: 5m
 
 x-frontend-image: &frontend-image
   image: tokenbus-frontend:0.1.0
@@ -68,7 +69,7 @@ services:
       test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:8080/ready"]
       interval: 5s
       timeout: 15s
-      start_period: 1m
+      start_period: 5m
     stop_signal: SIGQUIT
     stop_grace_period: 135s
     depends_on:
