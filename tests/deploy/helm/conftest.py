@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.helm import render
-from tests.support.local_pods import LocalPods
+from tests.support.rendered_pods import RenderedPods
 
 VALUES = {
     "defaults": {},
@@ -37,12 +37,9 @@ OPERATORS_SECRETS = {
 
 
 @pytest.fixture(scope="session")
-def installs(tmp_path_factory):
+def installs():
     """The pods of each set of values. None is started."""
-    return {
-        name: LocalPods(render(values), tmp_path_factory.mktemp(name), OPERATORS_SECRETS)
-        for name, values in VALUES.items()
-    }
+    return {name: RenderedPods(render(values), OPERATORS_SECRETS) for name, values in VALUES.items()}
 
 
 @pytest.fixture(params=VALUES)

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from tests.support.deploy_tools import ROOT
-from tests.support.helm import GROUPS_API, Refused, container_of, pod_of, render
-from tests.support.local_pods import LocalPods
+from tests.support.helm import GROUPS_API, Refused, container_of, pod_of, ports_of, render
+from tests.support.rendered_pods import RenderedPods
 from tokenbus_frontend.request.template import RequestTemplate
 
 INGRESS = {"enabled": True, "host": "llm.example.com"}
@@ -27,7 +27,7 @@ def external(**settings):
 def test_every_command_parses_and_drains_within_its_grace_period(install):
     for pod in install.of("frontend") + install.of("worker"):
         settings = pod.settings()
-        assert f"{settings.admin_host}:{settings.admin_port}" == pod.address("admin")
+        assert (settings.admin_host, settings.admin_port) == ("", ports_of(pod.workload)["admin"])
         assert settings.drain_seconds + 10 <= pod_of(pod.workload)["terminationGracePeriodSeconds"]
         assert settings.namespace == "llm-tokenbus"
 
@@ -40,14 +40,9 @@ def test_frontends_expect_every_name_that_workers_serve(install):
 def test_workers_have_a_user_name_and_somewhere_to_write(install):
     for pod in install.of("worker"):
         mounts = [each for each in pod.container["volumeMounts"] if not each.get("readOnly")]
-        writable = {str(pod.mounts[each["mountPath"]]) for each in mounts}
+        writable = {each["mountPath"] for each in mounts}
         variables = pod.environment()
-        assert {
-            variables["HOME"],
-            variables["HF_HOME"],
-            pod.localize("/tmp"),
-            pod.localize("/dev/shm"),
-        } <= writable
+        assert {variables["HOME"], variables["HF_HOME"], "/tmp", "/dev/shm"} <= writable
         assert variables["USER"]
 
 
@@ -67,7 +62,7 @@ def test_a_models_settings_reach_its_workers(installs):
         "--tensor-parallel-size=4",
     )
     template = "  {% for m in messages %}\t<{{ m.role }}> é\r\n{% endfor %}\n\n"
-    assert settings.chat_template.read_bytes() == template.encode()
+    assert pod.read(settings.chat_template) == template
     assert {"HF_TOKEN": "hf_1", "VLLM_RPC_TIMEOUT": "10000000"}.items() <= pod.environment().items()
     assert pod.container["image"].startswith("registry.example.com:5000/team/tokenbus-worker:")
     assert pod.container["resources"]["limits"] == {"nvidia.com/gpu": 4}
@@ -106,7 +101,8 @@ def test_a_repository_with_a_host_gets_no_registry(everything):
 
 
 def test_an_empty_key_file_leaves_keys_on(installs):
-    assert installs["smallest"].of("frontend")[0].settings().api_keys.read_text() == ""
+    (pod,) = installs["smallest"].of("frontend")
+    assert pod.read(pod.settings().api_keys) == ""
 
 
 def test_a_long_load_outlasts_neither_probes_nor_the_rollout(everything):
@@ -118,12 +114,15 @@ def test_a_long_load_outlasts_neither_probes_nor_the_rollout(everything):
     assert small["spec"]["strategy"]["rollingUpdate"] == {"maxSurge": 0, "maxUnavailable": 1}
 
 
-def test_the_frontends_settings_reach_it(installs):
-    settings = installs["everything"].of("frontend")[0].settings()
+def test_the_frontends_settings_reach_it(installs, tmp_path):
+    (pod,) = installs["everything"].of("frontend")
+    settings, file = pod.settings(), tmp_path / "template.json"
+    assert (settings.host, settings.port) == ("", ports_of(pod.workload)["http"])
     assert (settings.store_max_bytes, str(settings.usage_log)) == (5_000_000_000, "-")
     assert settings.cors_origin == ("https://a.example", "https://b.example")
     assert (settings.nats_user, settings.nats_password) == ("tokenbus", "sesame")
-    template = RequestTemplate.load(settings.request_template)
+    file.write_text(pod.read(settings.request_template))
+    template = RequestTemplate.load(file)
     assert (template.model, template.sampling.max_tokens, template.sampling.temperature) == (
         "small",
         10**6,
@@ -137,7 +136,7 @@ def test_an_external_nats_gets_its_files_and_replaces_the_charts(installs):
     for pod in install.pods:
         settings = pod.settings()
         files = (settings.nats_credentials, settings.nats_ca, settings.nats_cert, settings.nats_key)
-        assert [file.read_text() for file in files] == ["credentials", "ca", "cert", "key"]
+        assert [pod.read(file) for file in files] == ["credentials", "ca", "cert", "key"]
         assert settings.nats == "tls://a.example:4222,tls://b.example:4222"
 
 
@@ -145,10 +144,18 @@ def test_an_external_nats_gets_its_files_and_replaces_the_charts(installs):
     ("login", "expected"),
     [({"user": "007", "passwordSecret": SECRET}, ("007", "p", "")), ({"tokenSecret": SECRET}, ("", "", "t"))],
 )
-def test_an_external_nats_gets_its_login(tmp_path, login, expected):
-    for pod in LocalPods(render(external(**login)), tmp_path, {"s": {"password": "p", "token": "t"}}).pods:
+def test_an_external_nats_gets_its_login(login, expected):
+    for pod in RenderedPods(render(external(**login)), {"s": {"password": "p", "token": "t"}}).pods:
         settings = pod.settings()
         assert (settings.nats_user, settings.nats_password, settings.nats_token) == expected
+
+
+@pytest.mark.parametrize("password", ["", "se/same", "sesame\n", 'se"same'])
+def test_nats_refuses_a_password_that_it_would_misread(installs, password):
+    command = installs["defaults"].of("nats")[0].container["command"]
+    done = subprocess.run(command, env={"PASSWORD": password}, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1
+    assert "may hold only letters" in done.stderr and "same" not in done.stderr
 
 
 def test_files_that_are_read_once_replace_pods_and_keys_do_not():
