@@ -59,8 +59,15 @@ def drafts(kind):
     return sum(each.value for each in samples if each.name == f"vllm:spec_decode_num_{kind}_tokens_total")
 
 
-# Greedy, since on a CPU even undisturbed runs with one seed can differ under speculation.
-@pytest.mark.parametrize("job", [COLOURS, replace(PLAIN, frequency_penalty=0.5)], ids=["grammar", "penalty"])
+@pytest.mark.parametrize(
+    "job",
+    [
+        replace(COLOURS, temperature=1, seed=3),
+        replace(PLAIN, temperature=1, seed=4),
+        replace(PLAIN, frequency_penalty=0.5),
+    ],
+    ids=["grammar", "seed", "penalty"],
+)
 async def test_an_answer_resumed_under_speculation_is_the_undisturbed_one(engine, job):
     whole = await answer(engine, job)
     cuts = (5, 10, 15)
@@ -68,10 +75,11 @@ async def test_an_answer_resumed_under_speculation_is_the_undisturbed_one(engine
     assert rests == [whole[cut:] for cut in cuts]
 
 
-async def test_tokens_that_would_not_recur_are_forced_past_accepted_and_rejected_drafts(engine):
+@pytest.mark.parametrize("temperature", [0, 1])
+async def test_tokens_that_would_not_recur_are_forced_past_accepted_and_rejected_drafts(engine, temperature):
     delivered = [2382, 28, 2654, 28, 4461, 28, 900, 901, 28, 902, 2382, 28, 903, 900, 901, 904]
     drafted, accepted = drafts("draft"), drafts("accepted")
-    job = replace(PLAIN, presence_penalty=0.1, max_tokens=len(delivered) + 1)
+    job = replace(PLAIN, temperature=temperature, presence_penalty=0.1, max_tokens=len(delivered) + 1)
     assert len(await answer(engine, job, delivered)) == 1
     assert 0 < drafts("accepted") - accepted < drafts("draft") - drafted
 

@@ -36,6 +36,10 @@ class WorkerExtension:
             _keep_the_alternatives_of_others(runner)
         if hasattr(runner, "discard_request_mask") and runner.device.type == "cpu":
             _hide_generators_during_prefill(runner)
+        if runner.speculative_config and runner.device.type == "cpu":
+            from vllm.v1.sample import rejection_sampler
+
+            rejection_sampler.expand_batch_to_tokens = _repeat_for_each_draft
         if runner.speculative_config and not runner.use_async_scheduling:
             from tokenbus_worker.engines.vllm.forcing.runner_v1 import force_before_sampling
 
@@ -67,3 +71,11 @@ def _hide_generators_during_prefill(runner: Any) -> None:
             generators.update(hidden)
 
     runner.sample_tokens = sample_without_them
+
+
+def _repeat_for_each_draft(
+    values: Any, ends: Any, num_tokens: int, replace_from: int = 0, replace_to: int = 0
+) -> Any:
+    """vLLM's CPU kernel for this writes to a copy, which leaves drafts' temperatures uninitialised."""
+    counts = ends.diff(prepend=ends.new_zeros(1))
+    return values.masked_fill(values == replace_from, replace_to).repeat_interleave(counts)
