@@ -40,10 +40,12 @@ class Model:
         for source in request.prompts:
             refuse_hopeless(source, self)
         add_special_tokens, salt = request.add_special_tokens, request.cache_salt
-        prompts = (
+        prompts = [
             self.prompts.build(source, add_special_tokens=add_special_tokens, cache_salt=salt)
             for source in request.prompts
-        )
+        ]
+        if request.truncate_prompt_tokens is None:
+            return prompts
         return [truncated(prompt, request, self.card, self.outputs.vocabulary.decode) for prompt in prompts]
 
 

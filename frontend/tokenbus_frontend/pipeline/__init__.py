@@ -26,7 +26,7 @@ from tokenbus_frontend.pipeline.reply import Reply, Sink
 from tokenbus_frontend.pipeline.services import Services
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import GenerationRequest, PromptSource, Sampling
-from tokenbus_frontend.request.errors import Spelled, invalid, unknown_model
+from tokenbus_frontend.request.errors import ApiError, invalid, unknown_model
 from tokenbus_frontend.request.offload import (
     BYTES_TO_PARSE,
     BYTES_TO_TOKENIZE,
@@ -71,9 +71,11 @@ class Pipeline:
         self.apply_template(request)
         with HangUpWatch(Connection.of(scope)):
             if call.resolve is not None:
-                with Spelled(request.spelling):
+                try:
                     if (reply := await call.resolve(self)) is not None:
                         return reply
+                except ApiError as error:
+                    raise error.spelled(request.spelling) from None
                 size = max(size, conversation_length(request))
             prepared = await self.prepare(request, is_large=size > BYTES_TO_TOKENIZE)
             await self.run(prepared, call.encoder, writer)
@@ -88,19 +90,21 @@ class Pipeline:
 
     async def prepare(self, request: GenerationRequest, *, is_large: bool = True) -> Prepared:
         """Validate it, find its model and build its prompts. `request` stays as it is."""
-        with Spelled(request.spelling):
+        try:
             validate(request)
             # A worker counts a prompt's images as it accepts it. That is too late to give the prompt's
             # ids, and to refuse any but the first prompt before the 200.
             gives_ids = request.logprobs_cover == "all" or request.prompt_logprobs is not None
             is_exact = gives_ids or len(request.prompts) > 1
             return await self._prompts(request, Model.prepare, is_large=is_large, is_exact=is_exact)
+        except ApiError as error:
+            raise error.spelled(request.spelling) from None
 
     async def run(self, prepared: Prepared, encoder: Callable[[Progress], Encoder], sink: Sink) -> None:
         """Admit it, place its jobs and carry the reply to `sink`. Raises `ApiError` until a stream begins."""
         services, visit, placement = self._services, self.visit, self._fleet.placement
         request, prompts = prepared.request, prepared.prompts
-        with Spelled(request.spelling):
+        try:
             set_up = partial(Generation, request, prepared.model, prompts, placement.close_ticket)
             generation = await run_aside_if(len(prompts) * request.n > CHOICES_TO_SET_UP, set_up)
             visit.generation, generation.order.owner = generation, visit.owner
@@ -115,6 +119,8 @@ class Pipeline:
             finally:
                 placement.close(generation.order)
                 generation.order.forget()
+        except ApiError as error:
+            raise error.spelled(request.spelling) from None
 
     async def count_tokens(self, request: GenerationRequest) -> int:
         """The prompt tokens that generating would report."""

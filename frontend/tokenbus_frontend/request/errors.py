@@ -31,20 +31,6 @@ class ApiError(Exception):
         return ApiError(self.status, message, field=name, code=self.code, retry_after=self.retry_after)
 
 
-class Spelled:
-    """Makes an `ApiError` in its block name its field as the client's dialect does."""
-
-    def __init__(self, spelling: Mapping[str, str]) -> None:
-        self._spelling = spelling
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, ApiError) and error.field in self._spelling:
-            raise error.spelled(self._spelling) from None
-
-
 def invalid(field: str, problem: str, *, code: str | None = None) -> ApiError:
     """A 400 that names the field, as in `invalid("top_p", "must be at most 1, got 2")`."""
     return ApiError(400, f"Invalid request format: `{field}` {problem}", field=field, code=code)

@@ -10,7 +10,7 @@ from tokenbus_frontend.request import Conversation, GenerationRequest, PromptSou
 from tokenbus_frontend.request.errors import invalid, prompt_too_long, unsupported
 from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.formats.reading.regions import ResponseFormat
-from tokenbus_protocol.job import Grammar, Job
+from tokenbus_protocol.job import JOB_OPTIONS, Grammar, Job
 
 _ENGINE_FIELDS = (
     "min_tokens",
@@ -67,8 +67,8 @@ def make_jobs(
         if job.min_tokens > job.max_tokens:
             problem = f"is {job.min_tokens}, but at most {job.max_tokens} tokens can be generated"
             raise invalid(request.spell("min_tokens"), problem)
-        for option in job.options():
-            if option not in card.job_options:
+        for option in fields.keys() & JOB_OPTIONS:
+            if fields[option] and option not in card.job_options:
                 raise unsupported(request.spell(option), _NOT_HEEDED)
         jobs.append(job)
         jobs += [msgspec.structs.replace(job, seed=_seed(request, sample)) for sample in range(1, request.n)]
