@@ -140,8 +140,9 @@ async def read_tokenizer_without_torch(folder: Path, mode: str = "auto") -> Toke
 def _answer_parent() -> None:
     sys.modules["torch"] = None  # type: ignore[assignment]
     pipe, sys.stdout = sys.stdout.buffer, sys.stderr
+    folder, mode, *_ = (*sys.argv[1:], "auto")
     try:
-        pipe.write(msgspec.msgpack.encode(read_tokenizer(Path(sys.argv[1]), mode=sys.argv[2])))
+        pipe.write(msgspec.msgpack.encode(read_tokenizer(Path(folder), mode=mode)))
     except StartupError as error:
         pipe.write(msgspec.msgpack.encode(str(error)))
     pipe.flush()
