@@ -172,8 +172,7 @@ def test_a_mistral_model_is_read_from_its_tokenizer_json_and_not_its_tekken_json
 @pytest.mark.parametrize("parsers", [{}, {"reasoning_parser": "qwen3", "tool_call_parser": "hermes"}])
 async def test_a_frontend_reads_a_format_that_its_catalogue_lacks(tmp_path, monkeypatch, parsers):
     card = await card_of(write_model(tmp_path, chat_template=tool_model.TEMPLATE), **parsers)
-    for look_up in ("built_in_sources", "built_in_template", "built_in_templates"):
-        monkeypatch.delattr(catalog, look_up)
+    monkeypatch.delattr(catalog, "choose_format")
     template = catalog.response_template_of(card, set())
     assert template.reasoning_opening.literals == ("<think>",)
     assert template.calls[0].opening.literals == ("<tool_call>",)

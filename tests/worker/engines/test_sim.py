@@ -42,7 +42,7 @@ def tokenizer_files():
 
 @pytest.fixture
 async def start(monkeypatch, tokenizer_files):
-    async def already_read(_):
+    async def already_read(folder, mode):
         return tokenizer_files
 
     async def start(*engine_args, sim_step_ms=0, **options):
