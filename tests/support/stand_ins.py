@@ -81,7 +81,8 @@ def vllm():
     return _debian(
         "vllm",
         _DEBIAN_WITH_PYTHON[version],
-        ["python3", "libnuma1", "libstdc++6"],
+        # On a CPU, vLLM compiles its sampler when it first runs.
+        ["python3", "python3-dev", "libnuma1", "g++"],
         hook='chroot "$1" python3 -m venv --without-pip /opt/venv',
         add=add_vllm,
         added=sorted((name, package.version) for name, package in installed.items()),
@@ -144,9 +145,9 @@ def _with_requirements(name, without=()):
 
 
 def _needed_to_run(package):
-    """Its files and their bytecode, without scripts and C headers."""
+    """Its files and their bytecode, without scripts."""
     for file in package.files:
-        if file.parts[0] != ".." and file.suffix not in (".h", ".hpp", ".cuh"):
+        if file.parts[0] != "..":
             compiled = [cache_from_source(file)] if file.suffix == ".py" else []
             for name in (str(file), *compiled):
                 if (path := package.locate_file(name)).is_file():
