@@ -152,7 +152,8 @@ class Placement:
         assert order.pool is not None
         if order.pool is not pool:
             peers = [peer for peer in peers if peer in order.pool.peers]
-        peers = order.pool.fit_for(ticket, peers)
+        if order.pool.fitness.lesser:
+            peers = order.pool.fit_for(ticket, peers)
         if order.crashed and peers and not ticket.attempt:
             blame.review(order)
         if order.is_suspect:

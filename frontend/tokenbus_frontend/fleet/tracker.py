@@ -47,10 +47,10 @@ class Tracker:
         elif isinstance(message, Step | Ledger) and (peer := self._roster.peers.get(message.worker)):
             peer.answered = self._clock()
             if isinstance(message, Step):
-                before = len(peer.tickets), peer.has_room
+                held, had_room = len(peer.tickets), peer.has_room
                 self._take_step(peer, message)
                 # Most steps make no room, and a line can be long.
-                if (len(peer.tickets), peer.has_room) == before:
+                if len(peer.tickets) == held and peer.has_room == had_room:
                     return
             else:
                 self._check_ledger(peer, message)

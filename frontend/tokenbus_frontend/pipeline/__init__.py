@@ -148,7 +148,7 @@ class Pipeline:
         arrived, owner = time.monotonic(), self.visit.owner
         model, pool = await self._find(request.model, arrived)
         request = replace(request, cache_salt=self._private(request.cache_salt))
-        prompts = await run_aside_if(is_large, partial(build, model, request))
+        prompts = await asyncio.to_thread(build, model, request) if is_large else build(model, request)
         if any(prompt.segments for prompt in prompts):
             await self._services.images.load(prompts, request.n)
             if is_exact:

@@ -50,7 +50,8 @@ def validate(request: GenerationRequest) -> None:
     _check_range(spell("n"), request.n, 1, MAX_N)
     _check_prompts(request)
     validate_sampling(request.sampling, spell)
-    _check_logprobs(request)
+    if request.logprobs is not None or request.prompt_logprobs is not None or request.logprob_token_ids:
+        _check_logprobs(request)
     if (kept := request.truncate_prompt_tokens) is not None and kept < 1 and kept != -1:
         raise invalid(spell("truncate_prompt_tokens"), f"must be at least 1, or -1, got {kept}")
     if request.cache_salt is not None:

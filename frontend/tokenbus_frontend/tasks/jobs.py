@@ -43,11 +43,9 @@ def make_jobs(
     """One job for each choice. `bad_words` are the request's, as tokens."""
     _check_against_model(request, card)
     defaults = {**request.api_defaults, **card.generation_defaults}
-    fields: dict[str, Any] = {}
-    for name in _ENGINE_FIELDS:
-        value = getattr(request.sampling, name)
-        if value is not None or (value := defaults.get(name)) is not None:
-            fields[name] = value
+    # As builtins, `Sampling` has only the fields that are set, which are few.
+    given = defaults | msgspec.to_builtins(request.sampling)
+    fields: dict[str, Any] = {name: given[name] for name in given.keys() & _ENGINE_FIELDS}
     if bad_words:
         fields["bad_words"] = bad_words
     if request.logprob_token_ids:

@@ -91,8 +91,7 @@ class ChatEncoder(ChoicesEncoder):
     def _echo(self, choice: int) -> str:
         """The last message's text, if the answer is in the same role."""
         request = self.progress.request
-        source = request.prompts[choice // request.n]
-        if not (self._echoes and isinstance(source, Conversation)):
+        if not (self._echoes and isinstance(source := request.prompts[choice // request.n], Conversation)):
             return ""
         last = source.messages[-1]
         if source.add_generation_prompt and last.role != "assistant":
