@@ -123,7 +123,7 @@ class Bus:
             subject, frame, bounce = self._outbox.popleft()
             try:
                 await self.client.publish(subject, frame, reply=bounce)
-            except (nats.errors.Error, OSError) as error:
+            except Exception as error:  # A closed socket of uvloop's raises RuntimeError. Sending must go on.
                 await self._warn(error)
 
     async def _warn(self, error: BaseException) -> None:
