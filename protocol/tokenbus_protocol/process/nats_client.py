@@ -23,10 +23,6 @@ class DirectClient(Client):
         subscription = await self.subscribe(subject, cb=deliver_early)
         self._receivers[subscription._id] = receiver
 
-    @property
-    def is_on_a_cluster(self) -> bool:
-        return self.is_connected and "cluster" in self._server_info
-
     async def _attempt_reconnect(self) -> None:
         # The client would first wait for its unsent data to leave, which over a cut link takes 15 minutes.
         if (writer := getattr(self._transport, "_io_writer", None)) is not None:
