@@ -10,6 +10,7 @@ from tokenbus_frontend.http.room import Room
 
 # Bytes in a row that are not body: a head, or trailers. The parser would keep any amount. One read is less.
 _LONGEST_HEAD = 512 * 1024
+_PARTING_SECONDS = 1
 
 
 class HttpProtocol(HttpToolsProtocol):
@@ -67,6 +68,15 @@ class HttpProtocol(HttpToolsProtocol):
         if self._connection.is_surplus:
             # No sooner, or the reset that an unread body draws could overtake the refusal.
             self.cycle.keep_alive = False
+
+    def shutdown(self) -> None:
+        """A client that was promised keep-alive may send again the moment that its reply ends.
+
+        Closing then, as uvicorn does, would reset that request. Its reply is the last, and says so.
+        """
+        self.retire(within=_PARTING_SECONDS)
+        self.timeout_keep_alive = _PARTING_SECONDS
+        self.close_if_idle_for(_PARTING_SECONDS)
 
     def set_surplus(self, is_surplus: bool) -> None:
         self._connection.is_surplus = is_surplus

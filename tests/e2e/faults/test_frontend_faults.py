@@ -1,9 +1,12 @@
 """A frontend is stopped or killed."""
 
+import http.client
+import json
+
 import httpx
 import pytest
 
-from tests.support.processes import try_get
+from tests.support.processes import DEADLINE_SECONDS, try_get
 from tests.support.stage import (
     Stage,
     add_frontend,
@@ -55,6 +58,35 @@ def test_terminated_frontend_finishes_open_requests_and_then_exits(start, mixed,
 
     assert answers(exchanges) == undisturbed
     assert frontend.wait() == 0
+
+
+def test_a_connection_that_was_promised_keep_alive_takes_one_more_request_in_a_drain(start, worker):
+    frontend = start("--lame-duck-seconds", 0, "--drain-seconds", 600)
+    connection = http.client.HTTPConnection(frontend.url.removeprefix("http://"), timeout=DEADLINE_SECONDS)
+
+    def ask():
+        body = {"model": "agent", "prompt": "Hello", "max_tokens": 20, "stream": True}
+        connection.request("POST", "/v1/completions", json.dumps(body))
+        return connection.getresponse()
+
+    first = ask()
+    worker.freeze()
+    frontend.terminate()
+    frontend.wait_until(lambda: not try_get(f"{frontend.url}/health"), "it to stop listening")
+    worker.thaw()
+    assert first.read().endswith(b"[DONE]\n\n") and not first.will_close
+
+    second = ask()
+    assert second.read().endswith(b"[DONE]\n\n") and second.will_close
+    assert frontend.wait() == 0
+
+
+def test_an_idle_connection_does_not_hold_up_a_drain(start):
+    frontend = start("--lame-duck-seconds", 0, "--drain-seconds", 600)
+    with httpx.Client() as client:
+        client.get(f"{frontend.url}/health")
+        frontend.terminate()
+        assert frontend.wait() == 0
 
 
 def test_requests_cut_at_the_deadline_get_their_dialects_error(start, mixed):
