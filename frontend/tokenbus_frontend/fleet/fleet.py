@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 _DISCOVERY_SECONDS = 0.3
 _FIRST_CARDS_SECONDS = 15.0
 _DEFAULT_MODEL_WAITERS = 1024
+_SECONDS_ON_A_DESERTED_SERVER = 1.0
 
 
 class Fleet:
@@ -64,7 +65,7 @@ class Fleet:
         if self._follows_caches:
             await bus.subscribe(bus.subjects.cache_updates, self._receive)
         bus.on_reconnect = self._reconnected
-        await asyncio.gather(self._discover(), tick_for_ever(self._tick))
+        await asyncio.gather(self._discover(), tick_for_ever(self._tick), self._follow_the_workers())
 
     def models(self) -> dict[str, Model]:
         """The models that have a worker now, by name."""
@@ -119,6 +120,20 @@ class Fleet:
         await asyncio.sleep(_DISCOVERY_SECONDS)
         await first_of(until(lambda: self._catalog.is_complete), timeout=_FIRST_CARDS_SECONDS)
         self.is_discovered = True
+
+    async def _follow_the_workers(self) -> None:
+        """A NATS server that is cut off from its cluster keeps its clients, so they must leave it."""
+        while True:
+            was_stranded = self._is_stranded()
+            await asyncio.sleep(_SECONDS_ON_A_DESERTED_SERVER)
+            if was_stranded and self._is_stranded():
+                logger.warning("Requests wait, and no worker is heard on this NATS server: trying another")
+                await self.bus.client.force_reconnect()
+
+    def _is_stranded(self) -> bool:
+        if self.roster.peers or not self.bus.client.is_on_a_cluster:
+            return False
+        return bool(self.waiters) or any(pool.open_orders for pool in self.roster.pools.values())
 
     def _tick(self) -> None:
         self._catalog.tick()

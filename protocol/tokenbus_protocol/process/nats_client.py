@@ -16,6 +16,10 @@ class DirectClient(Client):
         super().__init__()
         self._receivers: dict[int, Receiver] = {}
 
+    @property
+    def is_on_a_cluster(self) -> bool:
+        return self.is_connected and "cluster" in self._server_info
+
     async def receive(self, subject: str, receiver: Receiver) -> None:
         async def deliver_early(message: Msg) -> None:
             receiver(message.subject.encode(), message.data, None)
