@@ -20,10 +20,14 @@ class Exchange:
         self.status = 0
         self.chunks: list[bytes] = []
         self.is_whole = False
+        self.is_last = False
         self.failure = ""
         self.started = self._heard = time.monotonic()
         # The longest wait for an event, the first one included.
         self.pause = 0.0
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.is_last |= (name.lower(), value) == (b"connection", b"close")
 
     def on_body(self, chunk: bytes) -> None:
         self.chunks.append(chunk)
@@ -38,7 +42,8 @@ class Exchange:
 class Client:
     """Keeps one connection to one frontend."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, key: str = "") -> None:
+        self._authorization = f"Authorization: Bearer {key}\r\n" if key else ""
         self._address = urlsplit(url)
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
@@ -64,7 +69,7 @@ class Client:
         if self._streams is None:
             self._streams = await asyncio.open_connection(self._address.hostname, self._address.port)
         reader, writer = self._streams
-        head = f"POST {case.path} HTTP/1.1\r\nHost: {self._address.netloc}\r\n"
+        head = f"POST {case.path} HTTP/1.1\r\nHost: {self._address.netloc}\r\n{self._authorization}"
         head += f"Content-Type: {case.media_type}\r\nContent-Length: {len(case.body)}\r\n\r\n"
         writer.write(head.encode() + case.body)
         parser = httptools.HttpResponseParser(exchange)
@@ -77,3 +82,5 @@ class Client:
                 raise ConnectionError("the connection was cut")
             parser.feed_data(data)
             exchange.status = parser.get_status_code()
+        if exchange.is_last:
+            self.close()

@@ -6,13 +6,9 @@ import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
-import psutil
-
 from bench.chaos.cases import endless_case
 from bench.chaos.client import Client
-from bench.chaos.faults import living_workers
-from tests.support.cluster import Cluster
-from tests.support.processes import Process
+from bench.chaos.site import Level, Site
 from tokenbus_protocol.messages import Heartbeat, Hello, Message
 from tokenbus_protocol.process.bus import Bus
 from tokenbus_protocol.process.settings import BusSettings
@@ -22,18 +18,8 @@ _PATIENCE_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Level:
-    """Of one role: the resident memory of its largest process, and the sockets of all."""
-
-    processes: int
-    mebibytes: float
-    sockets: int
-
-
-@dataclass(frozen=True)
 class Idle:
-    frontends: Level
-    workers: Level
+    levels: dict[str, Level]
     # By the workers' own count. None if one of them did not answer.
     open_requests: int | None
 
@@ -63,9 +49,9 @@ class _Census:
 
 
 @contextlib.asynccontextmanager
-async def _census(cluster: Cluster) -> AsyncIterator[_Census]:
-    bus = Bus(BusSettings(nats=cluster.nats_url), "tokenbus chaos")
-    census = _Census(bus, len(living_workers(cluster)))
+async def _census(site: Site) -> AsyncIterator[_Census]:
+    bus = Bus(BusSettings(nats=site.nats_url), "tokenbus chaos")
+    census = _Census(bus, site.workers)
     await bus.connect()
     try:
         await bus.subscribe(bus.subjects.heartbeats, census.note)
@@ -74,35 +60,21 @@ async def _census(cluster: Cluster) -> AsyncIterator[_Census]:
         await bus.close()
 
 
-async def measure_idle(cluster: Cluster) -> Idle:
+async def measure_idle(site: Site) -> Idle:
     """Gives the cluster time to notice that its clients have gone."""
-    async with _census(cluster) as census:
-        await census.wait_until(lambda: census.open_requests == 0 and not _has_clients(cluster))
-        return Idle(_level(cluster.frontends), _level(living_workers(cluster)), census.open_requests)
+    async with _census(site) as census:
+        await census.wait_until(lambda: census.open_requests == 0 and not site.has_clients())
+        return Idle(site.levels(), census.open_requests)
 
 
-async def kill_frontend(cluster: Cluster) -> float | None:
+async def kill_frontend(site: Site) -> float | None:
     """The seconds until the workers have freed its requests. None if they do not."""
-    clients = [Client(cluster.frontend.url) for _ in range(ABANDONED_STREAMS)]
-    async with _census(cluster) as census, asyncio.TaskGroup() as streams:
-        for client in clients:
-            streams.create_task(client.send(endless_case()))
+    url = site.doomed_url
+    async with _census(site) as census, asyncio.TaskGroup() as streams:
+        for _ in range(ABANDONED_STREAMS):
+            streams.create_task(Client(url, site.key).send(endless_case()))
         were_running = await census.wait_until(lambda: census.open_requests == ABANDONED_STREAMS)
         killed = time.monotonic()
-        cluster.frontend.kill()
+        site.kill_frontend()
         were_freed = await census.wait_until(lambda: census.open_requests == 0)
         return time.monotonic() - killed if were_running and were_freed else None
-
-
-def _has_clients(cluster: Cluster) -> bool:
-    return any(
-        socket.raddr and socket.raddr.port != cluster.nats_port
-        for frontend in cluster.frontends
-        for socket in psutil.Process(frontend.pid).net_connections()
-    )
-
-
-def _level(processes: list[Process]) -> Level:
-    living = [psutil.Process(process.pid) for process in processes if process.running]
-    largest = max((process.memory_info().rss for process in living), default=0)
-    return Level(len(living), largest / 2**20, sum(len(process.net_connections()) for process in living))

@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
-from bench.chaos.faults import BUS_RESTART, KINDS, Strike
-from bench.chaos.idle import ABANDONED_STREAMS, Idle, Level
+from bench.chaos.idle import ABANDONED_STREAMS, Idle
+from bench.chaos.site import Level, Strike
 from bench.chaos.traffic import Outcome
 
 # An allocator keeps some of what the busiest moment took.
@@ -26,7 +26,9 @@ class Report:
         for verdict in ("lost", "differed"):
             if reasons := [each.reason[:800] for each in self.outcomes if each.verdict == verdict]:
                 problems.append("\n    ".join([f"{len(reasons)} {verdict}, such as:", *reasons[:_EXAMPLES]]))
-        problems += [f"{kind} interrupted no request" for kind in KINDS if not self._interrupted(kind)]
+        problems += [
+            f"{kind} interrupted no request" for kind in self._kinds() if not self._interrupted(kind)
+        ]
         for role, before, after in self._levels():
             if after.mebibytes > before.mebibytes * (1 + MEMORY_TOLERANCE):
                 problems.append(f"the {role}' memory did not return to its idle level")
@@ -55,18 +57,18 @@ class Report:
         ]
 
     def _pauses(self) -> list[str]:
-        row = "{:<20}{:>6}{:>11}{:>13}{:>15}{:>9}{:>9}{:>9}".format
+        row = "{:<24}{:>6}{:>11}{:>13}{:>15}{:>9}{:>9}{:>9}".format
         lines = [
             "A pause is a stream's longest wait for an event, in seconds.",
             row("fault", "times", "failovers", "interrupted", "timed streams", "median", "p99", "longest"),
         ]
-        for kind in KINDS:
+        for kind in self._kinds():
             strikes, hit = [strike for strike in self.strikes if strike.kind == kind], self._interrupted(kind)
             failovers = sum(len(strike.failovers) for strike in strikes)
-            lines.append(row(kind, len(strikes), failovers, len(hit), *_spread(hit)))
-        touched = {each for kind in KINDS for each in self._interrupted(kind)}
+            lines.append(row(kind, len(strikes), failovers, len(hit), *spread(hit)))
+        touched = {each for kind in self._kinds() for each in self._interrupted(kind)}
         spared = [each for each in self.outcomes if each.id and each not in touched]
-        return [*lines, row("none", "", "", "", *_spread(spared))]
+        return [*lines, row("none", "", "", "", *spread(spared))]
 
     def _idle(self) -> list[str]:
         row = "{:<44}{:>8}{:>8}".format
@@ -86,14 +88,16 @@ class Report:
         return lines
 
     def _levels(self) -> list[tuple[str, Level, Level]]:
-        before, after = self.before, self.after
-        return [("frontends", before.frontends, after.frontends), ("workers", before.workers, after.workers)]
+        return [(role, level, self.after.levels[role]) for role, level in self.before.levels.items()]
+
+    def _kinds(self) -> list[str]:
+        return sorted({strike.kind for strike in self.strikes})
 
     def _interrupted(self, kind: str) -> list[Outcome]:
-        """Those that a frontend logged a failover of. A bus restart holds up every open request."""
+        """Those that a frontend logged a failover of. A fault of the bus holds up every open request."""
         strikes = [strike for strike in self.strikes if strike.kind == kind]
         ids = {id for strike in strikes for id in strike.failovers}
-        outages = [strike.at for strike in strikes if kind == BUS_RESTART]
+        outages = [strike.at for strike in strikes if strike.hits_all]
         return [
             each
             for each in self.outcomes
@@ -101,7 +105,7 @@ class Report:
         ]
 
 
-def _spread(outcomes: list[Outcome]) -> list[str]:
+def spread(outcomes: list[Outcome]) -> list[str]:
     """How many have a pause, then the median, the 99th percentile and the longest."""
     pauses = sorted(each.pause for each in outcomes if each.pause is not None)
     ranks = [math.ceil(share * len(pauses)) - 1 for share in (0.5, 0.99, 1)]

@@ -5,16 +5,14 @@ import random
 import time
 from dataclasses import dataclass
 
-from bench.chaos.cases import MODEL, make_cases
-from bench.chaos.faults import Faults, start_worker
+from bench.chaos.cases import make_cases
 from bench.chaos.idle import kill_frontend, measure_idle
 from bench.chaos.media_cases import make_media_cases
 from bench.chaos.report import Report
+from bench.chaos.site import Site
 from bench.chaos.traffic import Traffic
-from tests.support.cluster import Cluster
 
-_FRONTENDS = 2
-_MOST_SECONDS = 900
+_MOST_SECONDS = 1800
 
 
 @dataclass(frozen=True)
@@ -30,20 +28,17 @@ class Plan:
     variants: int = 5
 
 
-async def run_chaos(cluster: Cluster, plan: Plan) -> Report:
-    """The cluster must have JetStream, and no process but NATS."""
-    _populate(cluster, plan)
+async def run_chaos(site: Site, plan: Plan) -> Report:
     chance = random.Random(plan.seed)
     cases = make_cases(chance, plan.variants) + make_media_cases(chance, plan.variants)
-    traffic = Traffic([frontend.url for frontend in cluster.frontends], plan.clients, cases, chance)
+    traffic = Traffic(site.urls, site.key, plan.clients, cases, chance)
     await traffic.record()
     warm_up = await traffic.send(lambda answered: answered >= len(cases))
     if reasons := [each.reason for each in warm_up if each.verdict != "same"]:
         raise RuntimeError(f"With no fault, {len(reasons)} replies did not recur. The first: {reasons[0]}")
-    before = await measure_idle(cluster)
+    before = await measure_idle(site)
 
-    faults = Faults(cluster, random.Random(plan.seed))
-    striking = asyncio.create_task(asyncio.to_thread(faults.inflict, plan.rounds))
+    striking = asyncio.create_task(asyncio.to_thread(site.inflict, plan.rounds))
     deadline = time.monotonic() + _MOST_SECONDS
 
     def is_enough(answered: int) -> bool:
@@ -53,13 +48,5 @@ async def run_chaos(cluster: Cluster, plan: Plan) -> Report:
 
     outcomes = await traffic.send(is_enough)
     strikes = await striking
-    after = await measure_idle(cluster)
-    return Report(outcomes, strikes, before, after, await kill_frontend(cluster))
-
-
-def _populate(cluster: Cluster, plan: Plan) -> None:
-    processes = [start_worker(cluster) for _ in range(plan.workers)]
-    processes += [cluster.add_frontend(wait=False) for _ in range(_FRONTENDS)]
-    for process in processes:
-        process.wait_ready()
-    cluster.wait_for_model(MODEL)
+    after = await measure_idle(site)
+    return Report(outcomes, strikes, before, after, await kill_frontend(site))

@@ -31,8 +31,10 @@ class Outcome:
 
 
 class Traffic:
-    def __init__(self, urls: list[str], clients: int, cases: list[Case], chance: random.Random) -> None:
-        self._urls = [urls[index % len(urls)] for index in range(clients)]
+    def __init__(
+        self, urls: list[str], key: str, clients: int, cases: list[Case], chance: random.Random
+    ) -> None:
+        self._clients = [Client(urls[index % len(urls)], key) for index in range(clients)]
         self._cases = cases
         self._chance = chance
         self._expected: dict[Case, Transcript] = {}
@@ -40,7 +42,7 @@ class Traffic:
     async def record(self) -> None:
         """Take the undisturbed reply to every case."""
         cases = iter(self._cases)
-        await asyncio.gather(*(self._record(Client(url), cases) for url in self._urls))
+        await asyncio.gather(*(self._record(client, cases) for client in self._clients))
 
     async def send(self, is_enough: Callable[[int], bool]) -> list[Outcome]:
         """Send random cases until `is_enough` of the number answered."""
@@ -51,7 +53,7 @@ class Traffic:
                 outcomes.append(await self._send_one(client))
             client.close()
 
-        await asyncio.gather(*(keep_sending(Client(url)) for url in self._urls))
+        await asyncio.gather(*map(keep_sending, self._clients))
         return outcomes
 
     async def _record(self, client: Client, cases: Iterator[Case]) -> None:

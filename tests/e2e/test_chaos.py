@@ -7,25 +7,33 @@ import httpx
 import pytest
 
 from bench.chaos.cases import ROUTES, make_cases
-from bench.chaos.faults import FREEZE, KINDS, Strike
-from bench.chaos.idle import Idle, Level
+from bench.chaos.idle import Idle
 from bench.chaos.media_cases import make_media_cases
+from bench.chaos.processes import Processes
 from bench.chaos.report import Report
 from bench.chaos.run import Plan, run_chaos
+from bench.chaos.site import Level, Strike
 from bench.chaos.traffic import Outcome
 from bench.chaos.transcript import judge, transcribe
 from tests.support.every_route import OTHER_SPEAKERS, SPEAKERS, TEXT_PATHS, speaker_for
 
 CASES = make_cases(random.Random(1), variants=1)
 LEVEL = Level(processes=2, mebibytes=100, sockets=6)
-IDLE = Idle(LEVEL, LEVEL, open_requests=0)
+IDLE = Idle({"frontends": LEVEL, "workers": LEVEL}, open_requests=0)
 OUTCOME = Outcome("same", "", "plain", b"id", started=0, ended=2, pause=1)
-PASSED = Report([OUTCOME], [Strike(kind, 1, [b"id"]) for kind in KINDS], IDLE, IDLE, seconds_to_free=4)
+PASSED = Report(
+    [OUTCOME],
+    [Strike("kill", 1, [b"id"]), Strike("cut", 1, [], hits_all=True)],
+    IDLE,
+    IDLE,
+    seconds_to_free=4,
+)
 
 
 async def test_no_request_is_lost_or_changed_by_random_faults(cluster):
     plan = Plan(requests=300, clients=32, workers=2, rounds=1, variants=1)
-    report = await run_chaos(cluster(jetstream=True), plan)
+    site = Processes(cluster(jetstream=True), plan.workers, random.Random(plan.seed))
+    report = await run_chaos(site, plan)
     assert not report.problems(), str(report)
     assert len(report.outcomes) >= plan.requests
 
@@ -92,15 +100,19 @@ def test_only_ids_and_times_may_vary(old, new, verdict):
     assert judge(transcribe(body), body.replace(old, new))[0] == verdict
 
 
+def changed(role, **figures):
+    return replace(IDLE, levels=IDLE.levels | {role: replace(LEVEL, **figures)})
+
+
 @pytest.mark.parametrize(
     ("change", "problem"),
     [
         ({"outcomes": [replace(OUTCOME, verdict="lost")]}, "1 lost"),
         ({"outcomes": [replace(OUTCOME, verdict="differed")]}, "1 differed"),
-        ({"strikes": [each for each in PASSED.strikes if each.kind != FREEZE]}, "interrupted no request"),
-        ({"after": replace(IDLE, frontends=replace(LEVEL, mebibytes=111))}, "memory"),
-        ({"after": replace(IDLE, workers=replace(LEVEL, sockets=7))}, "sockets"),
-        ({"after": replace(IDLE, workers=replace(LEVEL, processes=1))}, "1 of 2 workers"),
+        ({"strikes": [Strike("kill", 1, [])]}, "interrupted no request"),
+        ({"after": changed("frontends", mebibytes=111)}, "memory"),
+        ({"after": changed("workers", sockets=7)}, "sockets"),
+        ({"after": changed("workers", processes=1)}, "1 of 2 workers"),
         ({"after": replace(IDLE, open_requests=1)}, "still hold requests"),
         ({"seconds_to_free": None}, "killed frontend"),
     ],

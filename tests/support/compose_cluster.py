@@ -82,11 +82,11 @@ class ComposeCluster(ComposeProject):
         """Where a published port is. 9000 is the admin port."""
         return f"{scheme}://127.0.0.1:{self._ports[service, port]}"
 
-    def up(self):
+    def up(self, model=SMOL):
         """Start whatever does not run, and wait until `key` gets the model from both frontends."""
         self._compose.start()
         self.key = self.key or self.add_key("tests")
-        self.wait_for_model()
+        self.wait_for_model(model)
 
     def add_key(self, name, *options):
         return self.run("run", "--rm", "-T", "keys", "add", name, *options).stdout.strip()
@@ -113,6 +113,14 @@ class ComposeCluster(ComposeProject):
 
     def network(self, name):
         return self._engine.networks.get(f"{self.name}_{name}")
+
+    def ip_addresses(self, service):
+        """By network: `bus`, `edge`."""
+        networks = self.container(service).attrs["NetworkSettings"]["Networks"]
+        return {name.removeprefix(f"{self.name}_"): each["IPAddress"] for name, each in networks.items()}
+
+    def on_the_bus(self):
+        return [each.labels["com.docker.compose.service"] for each in self.network("bus").containers]
 
     def status(self):
         """What `tokenbus status` sees."""

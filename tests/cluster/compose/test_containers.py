@@ -37,9 +37,6 @@ def test_every_container_passes_its_health_check(stack):
 
 
 def test_the_balancer_cannot_reach_nats_or_the_worker(stack):
-    def address(service):
-        return stack.container(service).attrs["NetworkSettings"]["Networks"][f"{stack.name}_bus"]["IPAddress"]
-
     def connects(host, port):
         # In the balancer's own network namespace, since its image need not have Python.
         script = f"from socket import *; setdefaulttimeout(2); print(socket().connect_ex(({host!r}, {port})))"
@@ -48,8 +45,8 @@ def test_the_balancer_cannot_reach_nats_or_the_worker(stack):
 
     image = stack.container("frontend-1").image.id
     assert connects("frontend", 8000)
-    assert not connects(address("nats"), 4222)
-    assert not connects(address("worker"), 9000)
+    assert not connects(stack.ip_addresses("nats")["bus"], 4222)
+    assert not connects(stack.ip_addresses("worker")["bus"], 9000)
 
 
 def test_down_lets_an_answer_finish_and_up_finds_responses_keys_and_models(stack):

@@ -1,0 +1,109 @@
+"""A drill among processes on loopback."""
+
+import random
+import time
+
+import psutil
+
+from bench.chaos.cases import MODEL
+from bench.chaos.site import BUS_RECOVERY_SECONDS, WORKER_OPTIONS, Fault, Level, Site
+from tests.support.cluster import Cluster
+from tests.support.processes import Process, wait_until
+from tests.support.tool_model import worker_arguments
+
+_FRONTENDS = 2
+
+
+class Processes(Site):
+    def __init__(self, cluster: Cluster, workers: int, chance: random.Random) -> None:
+        """The cluster must have JetStream, and no process but NATS."""
+        super().__init__(workers, chance)
+        self._cluster = cluster
+        processes = [self._start_worker() for _ in range(workers)]
+        processes += [cluster.add_frontend(wait=False) for _ in range(_FRONTENDS)]
+        for process in processes:
+            process.wait_ready()
+        cluster.wait_for_model(MODEL)
+        self.urls = [frontend.url for frontend in cluster.frontends]
+
+    @property
+    def nats_url(self) -> str:
+        return str(self._cluster.nats_url)
+
+    @property
+    def doomed_url(self) -> str:
+        return self.urls[0]
+
+    def kill_frontend(self) -> None:
+        self._cluster.frontend.kill()
+
+    def schedule(self, rounds: int) -> list[Fault]:
+        """Each kind `rounds` times, in random order, and one rolling replacement among them."""
+        faults = rounds * [
+            Fault("worker SIGKILL", self._kill),
+            Fault("worker frozen", self._freeze),
+            Fault("worker SIGTERM", self._terminate),
+            Fault("NATS restart", self._restart_bus, hits_all=True),
+        ]
+        self._chance.shuffle(faults)
+        # In the first half, so that the workers measured at the end have been through faults too.
+        faults.insert(self._chance.randrange(len(faults) // 2), Fault("rolling replacement", self._roll))
+        return faults
+
+    def frontend_logs(self) -> list[str]:
+        return [frontend.log for frontend in self._cluster.frontends]
+
+    def has_clients(self) -> bool:
+        return any(
+            socket.raddr and socket.raddr.port != self._cluster.nats_port
+            for frontend in self._cluster.frontends
+            for socket in psutil.Process(frontend.pid).net_connections()
+        )
+
+    def levels(self) -> dict[str, Level]:
+        return {"frontends": _level(self._cluster.frontends), "workers": _level(self._cluster.workers)}
+
+    def _start_worker(self) -> Process:
+        return self._cluster.add_worker(*WORKER_OPTIONS, *worker_arguments(self._cluster.folder), wait=False)
+
+    def _living_workers(self) -> list[Process]:
+        return [worker for worker in self._cluster.workers if worker.running]
+
+    def _victim(self) -> Process:
+        return self._chance.choice(self._living_workers())
+
+    def _kill(self) -> None:
+        self._victim().kill()
+        self._start_worker().wait_ready()
+
+    def _freeze(self) -> None:
+        victim, before = self._victim(), self._failovers()
+        victim.freeze()
+        wait_until(lambda: self._failovers() != before, "a failover from the frozen worker")
+        time.sleep(self._chance.uniform(0.2, 2))
+        victim.thaw()
+
+    def _terminate(self) -> None:
+        _drain(self._victim())
+        self._start_worker().wait_ready()
+
+    def _restart_bus(self) -> None:
+        self._cluster.restart_nats()
+        time.sleep(BUS_RECOVERY_SECONDS)
+
+    def _roll(self) -> None:
+        for old in self._living_workers():
+            self._start_worker().wait_ready()
+            _drain(old)
+
+
+def _drain(worker: Process) -> None:
+    worker.terminate()
+    if status := worker.wait():
+        raise RuntimeError(f"After SIGTERM, {worker.name} exited with {status}\n{worker.log_tail()}")
+
+
+def _level(processes: list[Process]) -> Level:
+    living = [psutil.Process(process.pid) for process in processes if process.running]
+    largest = max((process.memory_info().rss for process in living), default=0)
+    return Level(len(living), largest / 2**20, sum(len(process.net_connections()) for process in living))
