@@ -12,7 +12,7 @@ _LENGTHS = (1, 1, 1, 1, 1, 1, 20, 100, 400)
 
 
 class SteadyLoad:
-    def __init__(self, url, key, model):
+    def __init__(self, url, key, model, lengths=_LENGTHS):
         self.completed = 0
         self.failures = []
         self._model = model
@@ -23,7 +23,7 @@ class SteadyLoad:
             trust_env=False,
         )
         self._stop = threading.Event()
-        self._threads = [threading.Thread(target=self._ask_again_and_again, args=[each]) for each in _LENGTHS]
+        self._threads = [threading.Thread(target=self._ask_again_and_again, args=[each]) for each in lengths]
 
     def __enter__(self):
         for thread in self._threads:
