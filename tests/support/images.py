@@ -93,3 +93,9 @@ def _base(stand_in, file, name):
 
 def _shipped(file, name):
     return re.search(rf"(?:image: |IMAGE[:=] ?)({name}:\S+)", (ROOT / file).read_text())[1]
+
+
+if __name__ == "__main__":
+    # Builds ahead of the tests, which then find the images made.
+    for wanted in ("frontend", "simulator", "vllm"):
+        getattr(Images(), wanted)

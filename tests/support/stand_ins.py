@@ -81,8 +81,8 @@ def vllm():
     return _debian(
         "vllm",
         _DEBIAN_WITH_PYTHON[version],
-        # On a CPU, vLLM compiles its sampler when it first runs.
-        ["python3", "python3-dev", "libnuma1", "g++"],
+        # On a CPU, vLLM compiles its sampler when it first runs, and torch hashes a header with openssl.
+        ["python3", "python3-dev", "libnuma1", "g++", "openssl"],
         hook='chroot "$1" python3 -m venv --without-pip /opt/venv',
         add=add_vllm,
         added=sorted((name, package.version) for name, package in installed.items()),

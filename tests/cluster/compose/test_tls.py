@@ -1,26 +1,15 @@
 """HTTPS at the balancer."""
 
 import contextlib
-import ssl
 
 import httpx
 import pytest
-import trustme
 from openai import OpenAI
 
+from tests.support.certificates import trusting, write_certificate
 from tests.support.compose import TLS
 from tests.support.hub import SMOL
 from tests.support.processes import wait_until
-
-AUTHORITY = trustme.CA()
-
-
-def write_certificate(folder, name):
-    folder.mkdir(exist_ok=True)
-    certificate = AUTHORITY.issue_cert(name)
-    certificate.cert_chain_pems[0].write_to_path(folder / "fullchain.pem")
-    certificate.private_key_pem.write_to_path(folder / "privkey.pem")
-    (folder / "privkey.pem").chmod(0o600)
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +23,7 @@ def stack(open_cluster):
 
 
 def over_tls(stack):
-    trust = ssl.create_default_context()
-    AUTHORITY.configure_trust(trust)
-    return stack.client(stack.address("balancer", 8443, "https"), verify=trust)
+    return stack.client(stack.address("balancer", 8443, "https"), verify=trusting())
 
 
 def test_an_sdk_streams_over_tls(stack):
