@@ -19,6 +19,10 @@ from tests.support.scrapes import Scrape
 SOFT, HARD, ROOM = 64, 256, 128
 LIMITED = ("prlimit", f"--nofile={SOFT}:{HARD}", *TOKENBUS)
 ASK = {"model": "smol", "prompt": "Hello", "max_tokens": 1}
+HANDSHAKE = (
+    b"GET /responses HTTP/1.1\r\nconnection: upgrade\r\nupgrade: websocket\r\n"
+    b"sec-websocket-version: 13\r\nsec-websocket-key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+)
 
 
 @pytest.fixture(scope="module")
@@ -91,5 +95,12 @@ def test_a_full_frontend_says_so_stays_healthy_and_reconnects_to_nats(limited):
 
 def test_idle_connections_make_way_for_new_clients(limited):
     with connections(limited, ROOM, b"GET /health HTTP/1.1\r\n\r\n"):
+        assert ask(limited).status_code == 503
+        wait_until(lambda: ask(limited).status_code == 200, "an answer", timeout=30)
+
+
+def test_websockets_count_as_connections_and_idle_ones_make_way(limited):
+    with connections(limited, ROOM, HANDSHAKE) as opened:
+        assert opened[0].recv(12) == b"HTTP/1.1 101"
         assert ask(limited).status_code == 503
         wait_until(lambda: ask(limited).status_code == 200, "an answer", timeout=30)

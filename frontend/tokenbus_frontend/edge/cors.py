@@ -7,6 +7,7 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from tokenbus_frontend.http.visit import Visit
+from tokenbus_frontend.request.errors import ApiError
 from tokenbus_protocol.errors import StartupError
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9_.:\[\]-]+")
@@ -26,6 +27,15 @@ class Cors:
             visit.reply_headers.append((b"vary", b"origin"))
         if origin is not None and origin in self._origins:
             visit.reply_headers += [(b"access-control-allow-origin", origin), _EXPOSED]
+
+    def check_socket(self, visit: Visit) -> None:
+        """Browsers let any page open a WebSocket, and leave it to the server to refuse."""
+        origin = visit.header(b"origin")
+        if origin is None or b"*" in self._origins or origin in self._origins:
+            return
+        if origin.partition(b"://")[2].lower() != (visit.header(b"host") or b"no host").lower():
+            message = "Pages of this origin may not open a WebSocket here. See --cors-origin"
+            raise ApiError(403, message, code="origin_not_allowed")
 
 
 def is_preflight(scope: Scope) -> bool:

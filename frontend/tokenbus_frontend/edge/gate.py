@@ -52,6 +52,9 @@ class Gate:
         if visit.scope["method"] == "POST":
             await self._limiter.open(visit)
 
+    def check_socket(self, visit: Visit) -> None:
+        (self._cors or Cors(())).check_socket(visit)
+
     async def admit(self, visit: Visit, generation: Generation) -> None:
         """Once the prompts are known, and before a worker sees them."""
         await self._limiter.hold_tokens(visit, generation)

@@ -10,6 +10,7 @@ from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import GenerationRequest
 from tokenbus_frontend.request.events import Event, Reasoning, Usage
 from tokenbus_frontend.tasks.generate import GENERATE
+from tokenbus_protocol.job import Job
 
 # Bounds the size of one write, and how long a reader that catches up holds the event loop.
 _TOKENS_PER_READ = 256
@@ -86,6 +87,9 @@ class Generation:
     @property
     def first_token_at(self) -> float | None:
         return self.order.first_token_at
+
+    def job(self, choice: int) -> Job:
+        return self.tickets[choice].job
 
     def prompt_token_ids(self, choice: int) -> list[int]:
         return self.prompts[choice // self.request.n].token_ids

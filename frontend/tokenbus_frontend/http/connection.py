@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 from starlette.types import Scope, Send
 from uvicorn.protocols.http.flow_control import FlowControl
@@ -12,6 +12,14 @@ _MOST_HELD_BYTES = 16 * 1024
 _holding: list["Connection"] = []
 
 
+class Successor(Protocol):
+    """What a connection speaks after HTTP."""
+
+    def feed(self, data: bytes) -> None: ...
+
+    def close_if_idle_for(self, seconds: float) -> None: ...
+
+
 class Connection:
     """Stands in for a client's transport, and holds writes until the event loop's next turn.
 
@@ -19,16 +27,28 @@ class Connection:
     they can, and a step's writes follow one another with no rendering between, which keeps caches warm.
     """
 
-    __slots__ = ("_held", "_transport", "flow", "is_lost", "is_overdue", "is_surplus", "on_lost")
+    __slots__ = (
+        "_held",
+        "_transport",
+        "flow",
+        "is_draining",
+        "is_lost",
+        "is_overdue",
+        "is_surplus",
+        "on_lost",
+        "successor",
+    )
 
     def __init__(self, transport: asyncio.Transport, flow: FlowControl) -> None:
         self.flow = flow
+        self.is_draining = False
         self.is_lost = False
         # The body of the request in hand has taken too long.
         self.is_overdue = False
         # The process has no file to spare for it. See `Room`.
         self.is_surplus = False
         self.on_lost: Callable[[], object] | None = None
+        self.successor: Successor | None = None
         self._transport = transport
         self._held = b""
 
@@ -41,6 +61,18 @@ class Connection:
     def announce_no_chunks(send: Send) -> None:
         """For the reply that `send` is about to start. uvicorn would announce them even to HTTP/1.0."""
         cast(Any, send).__self__.chunked_encoding = False
+
+    def hand_over(self, successor: Successor, send: Send) -> None:
+        """For good. uvicorn then expects no reply from the request that `send` belongs to."""
+        self.successor = successor
+        cast(Any, send).__self__.disconnected = True
+
+    def lose(self) -> None:
+        """The client has gone, or has said that it is going."""
+        if not self.is_lost:
+            self.is_lost = True
+            if self.on_lost is not None:
+                self.on_lost()
 
     def write(self, data: bytes) -> bool:
         """False means that the client is behind: `drain`."""
@@ -60,6 +92,16 @@ class Connection:
     def resume_reading(self) -> None:
         self.flow.resume_reading()
 
+    def hold_reading(self, is_held: bool) -> None:
+        """For a successor. It passes by `flow`, so that `resume_reading` does not undo it."""
+        if not self._transport.is_closing():
+            (self._transport.pause_reading if is_held else self._transport.resume_reading)()
+
+    def write_eof(self) -> None:
+        self.flush()
+        if not self._transport.is_closing():
+            self._transport.write_eof()
+
     def close(self) -> None:
         self.flush()
         self._transport.close()
@@ -73,7 +115,7 @@ class Connection:
 
     def flush(self) -> None:
         data, self._held = self._held, b""
-        if not self._transport.is_closing():
+        if data and not self._transport.is_closing():
             self._transport.write(data)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any, cast
 
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from tokenbus_frontend.http.connection import Connection
@@ -11,6 +12,7 @@ from tokenbus_frontend.http.room import Room
 # Bytes in a row that are not body: a head, or trailers. The parser would keep any amount. One read is less.
 _LONGEST_HEAD = 512 * 1024
 _PARTING_SECONDS = 1
+_NOT_HTTP = "Invalid HTTP request received."
 
 
 class HttpProtocol(HttpToolsProtocol):
@@ -40,14 +42,22 @@ class HttpProtocol(HttpToolsProtocol):
         self._stop_timer()
         if self._room is not None:
             self._room.leave(self)
-        self._connection.is_lost = True
-        if self._connection.on_lost is not None:
-            self._connection.on_lost()
+        self._connection.lose()
+        self._connection.successor = None
 
     def data_received(self, data: bytes) -> None:
+        if self._connection.successor is not None:
+            self._connection.successor.feed(data)
+            return
         self._whole_scope = None
         self._head_bytes += len(data)
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        try:
+            self._parse(data)
+        except HttpParserError:
+            self.logger.warning(_NOT_HTTP)
+            self.send_400_response(_NOT_HTTP)
+            return
         if self.scope is not None and self.scope is self._whole_scope:
             if self.cycle.response_complete:
                 # The end of a body that was refused unread. uvicorn would now wait for ever.
@@ -65,7 +75,7 @@ class HttpProtocol(HttpToolsProtocol):
         self._whole_scope, self._head_bytes = self.scope, 0
         self._stop_timer()
         super().on_message_complete()
-        if self._connection.is_surplus:
+        if self._connection.is_surplus and self.cycle is not None:
             # No sooner, or the reset that an unread body draws could overtake the refusal.
             self.cycle.keep_alive = False
 
@@ -74,6 +84,7 @@ class HttpProtocol(HttpToolsProtocol):
 
         Closing then, as uvicorn does, would reset that request. Its reply is the last, and says so.
         """
+        self._connection.is_draining = True
         self.retire(within=_PARTING_SECONDS)
         self.timeout_keep_alive = _PARTING_SECONDS
         self.close_if_idle_for(_PARTING_SECONDS)
@@ -83,6 +94,8 @@ class HttpProtocol(HttpToolsProtocol):
 
     def close_if_idle_for(self, seconds: float) -> None:
         """Counted from the first call that finds it idle, so that requests need not note the time."""
+        if self._connection.successor is not None:
+            self._connection.successor.close_if_idle_for(seconds)
         timer = self.timeout_keep_alive_task
         if timer is not None and timer.when() > self.loop.time() + seconds:
             timer.cancel()
@@ -90,6 +103,32 @@ class HttpProtocol(HttpToolsProtocol):
 
     def turn_out(self) -> None:
         self._hang_up(503, b"retry-after: 1\r\n")
+
+    def _parse(self, data: bytes | memoryview) -> None:
+        """The parser stops at an offer to change protocols, such as `Upgrade: h2c`. We read on."""
+        while True:
+            try:
+                self.parser.feed_data(data)
+                return
+            except HttpParserUpgrade as stop:
+                data = memoryview(data)[stop.args[0] :]
+            if self._should_upgrade():
+                self._parse_head_again_without_offer()
+
+    def _should_upgrade(self) -> bool:
+        """If so, uvicorn leaves the request to us. We need that when the parser would skip its body."""
+        headers = dict(self.headers)
+        has_body = b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0"
+        return has_body and self.scope["method"] != "CONNECT"
+
+    def _parse_head_again_without_offer(self) -> None:
+        method, version = self.scope["method"].encode(), self.scope["http_version"].encode()
+        lines = [b"%b %b HTTP/%b" % (method, self.url, version)]
+        lines += [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+        # After `Connection: close`, the old one would take nothing more.
+        self.parser = HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
+        self.parser.feed_data(b"\r\n".join(lines) + b"\r\n\r\n")
 
     def _time_out(self) -> None:
         cycle = self.cycle

@@ -13,7 +13,7 @@ _RETRY_AFTER = {
 }
 _CAUSES = {
     "4XX": "A bad request (400), a missing or wrong key (401), an unknown model or id (404), a body that is "
-    "too slow (408) or too large (413), or a key past its limit (429)",
+    "too slow (408), too large (413) or in an unknown encoding (415), or a key past its limit (429)",
     "5XX": "No worker came in time or too many requests wait (503), or the server failed",
 }
 

@@ -18,7 +18,6 @@ from tokenbus_frontend.http.connection import Connection
 from tokenbus_frontend.http.form import parse_form
 from tokenbus_frontend.http.hang_up import HangUpWatch
 from tokenbus_frontend.http.visit import Visit
-from tokenbus_frontend.http.writer import Writer
 from tokenbus_frontend.media.expansion import expand_images
 from tokenbus_frontend.model import Model
 from tokenbus_frontend.pipeline.dialect import Call, Encoder, GeneratingRoute, Json, Progress
@@ -59,7 +58,7 @@ class Pipeline:
         self._fleet = services.fleet
 
     async def generate(
-        self, route: GeneratingRoute, receive: Receive, writer: Writer
+        self, route: GeneratingRoute, receive: Receive, writer: Sink
     ) -> Json | Response | None:
         """A request's way from body to last event. Returns the reply if it asks for no generation."""
         scope = self.visit.scope

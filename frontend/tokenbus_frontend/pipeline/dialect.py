@@ -13,6 +13,7 @@ from tokenbus_frontend.generation.answer import Answer
 from tokenbus_frontend.request import GenerationRequest
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.request.events import Event, Usage
+from tokenbus_protocol.job import Job
 
 if TYPE_CHECKING:
     from tokenbus_frontend.pipeline import Pipeline
@@ -30,6 +31,9 @@ class Progress(Protocol):
     @property
     def first_token_at(self) -> float | None:
         """When the first token came from a worker, by `time.monotonic`."""
+
+    def job(self, choice: int) -> Job:
+        """With the sampling in force, the model's defaults included."""
 
     def prompt_token_ids(self, choice: int) -> list[int]: ...
 

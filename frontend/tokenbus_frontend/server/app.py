@@ -1,11 +1,9 @@
-"""The ASGI application: the route table, each route behind the same gate, observer and error handling."""
+"""The ASGI application: from a request to its route's endpoint."""
 
-import logging
 from collections.abc import Callable
-from contextlib import nullcontext
 from urllib.parse import quote
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Match
 from starlette.routing import Route as StarletteRoute
@@ -13,18 +11,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tokenbus_frontend.dialects.common.openai_errors import error_body
 from tokenbus_frontend.edge.cors import is_preflight, preflight_reply
-from tokenbus_frontend.http.connection import Connection
-from tokenbus_frontend.http.hang_up import HangUpWatch
-from tokenbus_frontend.http.visit import Visit
-from tokenbus_frontend.http.writer import Writer
+from tokenbus_frontend.http.websocket import is_handshake
 from tokenbus_frontend.pipeline import Pipeline
-from tokenbus_frontend.pipeline.dialect import GeneratingRoute, PlainRoute, Route
+from tokenbus_frontend.pipeline.dialect import PlainRoute
 from tokenbus_frontend.pipeline.services import Services
-from tokenbus_frontend.request.errors import ApiError, internal_error, unavailable
-from tokenbus_frontend.server.routes import ROUTES
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.server.endpoints import Endpoint, SocketEndpoint
+from tokenbus_frontend.server.routes import ROUTES, SOCKET_ROUTES
 from tokenbus_protocol.process.web import probe_routes
-
-logger = logging.getLogger(__name__)
 
 
 def make_app(services: Services, is_ready: Callable[[], bool]) -> ASGIApp:
@@ -39,14 +33,17 @@ class _App:
     def __init__(self, services: Services, is_ready: Callable[[], bool]) -> None:
         self.table = ROUTES
         self._routes = probe_routes(is_ready)
-        self._exact: dict[tuple[str, str], _Endpoint] = {}
+        self._exact: dict[tuple[str, str], Endpoint] = {}
         for route in ROUTES:
-            method, endpoint = route.method, _Endpoint(route, services)
+            method, endpoint = route.method, Endpoint(route, services)
             self._routes += [StarletteRoute(path, endpoint, methods=[method]) for path in route.paths]
             self._exact |= {(method, path): endpoint for path in route.paths if "{" not in path}
-        self._stray = _Endpoint(PlainRoute("GET", ("unknown",), self._turn_away, error_body), services)
+        self._sockets = {
+            path: SocketEndpoint(route, services) for route in SOCKET_ROUTES for path in route.paths
+        }
+        self._stray = Endpoint(PlainRoute("GET", ("unknown",), self._turn_away, error_body), services)
         preflight = PlainRoute("OPTIONS", ("preflight",), _preflight, error_body, is_public=True)
-        self._preflight = _Endpoint(preflight, services) if services.settings.cors_origin else None
+        self._preflight = Endpoint(preflight, services) if services.settings.cors_origin else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"] = self
@@ -55,6 +52,8 @@ class _App:
     def _match(self, scope: Scope) -> ASGIApp:
         if self._preflight is not None and is_preflight(scope):
             return self._preflight
+        if scope["path"] in self._sockets and is_handshake(scope):
+            return self._sockets[scope["path"]]
         for route in self._routes:
             match, found = route.matches(scope)
             if match is Match.FULL:
@@ -80,51 +79,6 @@ class _App:
             if isinstance(route, StarletteRoute) and route.matches({**scope, "path": path})[0] != Match.NONE:
                 methods |= route.methods or set()
         return ", ".join(sorted(methods))
-
-
-class _Endpoint:
-    def __init__(self, route: Route, services: Services) -> None:
-        self._route = route
-        self._services = services
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        route, services = self._route, self._services
-        visit = Visit(route.paths[0], scope)
-        visit.is_generating = isinstance(route, GeneratingRoute)
-        writer = Writer(send, visit)
-        services.observer.arrived(visit)
-        try:
-            await services.gate.enter(visit, route.is_public)
-            if Connection.of(scope).is_surplus:
-                raise unavailable("The server has too many connections", "too_many_connections")
-            await self._answer(Pipeline(services, visit), receive, writer)
-        except ClientDisconnect:
-            visit.has_hung_up = True
-        except Exception as error:
-            if not isinstance(error, ApiError):
-                logger.exception("%s %r failed", scope["method"], scope["path"])
-            # Without its traceback, which would hold the whole request in a reference cycle.
-            known = visit.error = error if isinstance(error, ApiError) else internal_error()
-            known.__traceback__ = known.__context__ = None
-            if not visit.status:
-                await writer.error(known, route.error_shape(known))
-        finally:
-            services.gate.leave(visit)
-            services.observer.left(visit)
-
-    async def _answer(self, pipeline: Pipeline, receive: Receive, writer: Writer) -> None:
-        route = self._route
-        if isinstance(route, GeneratingRoute):
-            result = await pipeline.generate(route, receive, writer)
-        else:
-            scope = pipeline.visit.scope
-            # Half a deletion would leave stored text behind.
-            with nullcontext() if route.method == "DELETE" else HangUpWatch(Connection.of(scope)):
-                result = await route.handle(Request(scope, receive), pipeline)
-        if isinstance(result, Response):
-            await writer.response(result)
-        elif result is not None:
-            await writer.json(result)
 
 
 async def _preflight(_: Request, pipeline: Pipeline) -> Response:

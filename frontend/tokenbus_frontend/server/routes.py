@@ -3,7 +3,9 @@
 from tokenbus_frontend import openapi
 from tokenbus_frontend.console import chat as console
 from tokenbus_frontend.dialects import anthropic, cohere, ollama, openai, responses, vllm
+from tokenbus_frontend.dialects.responses import websocket
 from tokenbus_frontend.pipeline.dialect import Route
+from tokenbus_frontend.pipeline.socket_route import SocketRoute
 
 ROUTES: list[Route] = [
     *openai.ROUTES,
@@ -15,3 +17,4 @@ ROUTES: list[Route] = [
     *openapi.ROUTES,
     *console.ROUTES,
 ]
+SOCKET_ROUTES: list[SocketRoute] = [websocket.ROUTE]

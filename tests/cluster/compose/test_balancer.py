@@ -9,6 +9,7 @@ import pytest
 from tests.support.compose_cluster import FRONTENDS
 from tests.support.hub import SMOL
 from tests.support.processes import DEADLINE_SECONDS, wait_until
+from tests.support.sockets import open_socket, take_turn
 from tests.support.steady_load import SteadyLoad
 from tokenbus_frontend.settings import FrontendSettings
 
@@ -47,6 +48,13 @@ def test_a_hang_up_reaches_the_worker(stack, client):
     with client.stream("POST", "/v1/completions", json=LONG | {"stream": True}):
         wait_until(lambda: running(stack) == 1, "the worker to start")
     wait_until(lambda: running(stack) == 0, "the worker to stop", timeout=60)
+
+
+def test_a_websocket_passes_and_stays_with_its_frontend(stack):
+    ask = {"model": SMOL, "input": "[[[Hello]]]", "store": False}
+    with open_socket(stack.url, {"Authorization": f"Bearer {stack.key}"}) as connection:
+        first = take_turn(connection, **ask)["response"]
+        assert take_turn(connection, **ask, previous_response_id=first["id"])["type"] == "response.completed"
 
 
 def test_a_request_without_a_key_is_refused_before_its_body_is_read(stack):

@@ -20,8 +20,10 @@ from tokenbus_frontend.request.validation import validate_conversation
 
 
 def parse_response(body: Json) -> Call:
-    request, exchange = _parse(body)
+    return call_for(*parse_exchange(body))
 
+
+def call_for(request: GenerationRequest, exchange: Exchange) -> Call:
     async def resolve(pipeline: Pipeline) -> None:
         await exchange.recall(pipeline.store, pipeline.visit.owner)
         await exchange.reserve(pipeline.store, pipeline.visit.owner)
@@ -30,18 +32,18 @@ def parse_response(body: Json) -> Call:
 
 
 async def count_input_tokens(http: Request, pipeline: Pipeline) -> Json:
-    request, exchange = _parse(await pipeline.read_json(http))
+    request, exchange = parse_exchange(await pipeline.read_json(http))
     await exchange.recall(pipeline.store, pipeline.visit.owner)
     validate_conversation(exchange.conversation, "input")
     return {"object": "response.input_tokens", "input_tokens": await pipeline.count_tokens(request)}
 
 
-def _parse(body: Json) -> tuple[GenerationRequest, Exchange]:
+def parse_exchange(body: Json, *, needs_input: bool = True) -> tuple[GenerationRequest, Exchange]:
     refuse_unsupported(body, UNSUPPORTED)
     refuse_unsupported(body, CHAT_ONLY, ONLY_CHAT_AND_COMPLETIONS)
     id = new_id(RESPONSE_PREFIX)
     fields, items = parse_fields(body, ResponseFields), parse_items(body, id)
-    if not (items or fields.previous_response_id):
+    if needs_input and not (items or fields.previous_response_id):
         raise invalid("input", "is required, unless `previous_response_id` is given")
     exchange = Exchange(fields, items)
     return fields.request(id, exchange.conversation), exchange

@@ -27,6 +27,8 @@ class Exchange:
             thinking=None if fields.effort is None else fields.effort != "none",
             reasoning_effort=fields.effort,
         )
+        # The items of `previous_response_id`, if a WebSocket has them in place of the store.
+        self.remembered: list[Json] | None = None
         self._items = items
         self._history = History()
         self._owner = ""
@@ -37,20 +39,27 @@ class Exchange:
     def is_stored(self) -> bool:
         return self._store is not None
 
+    @property
+    def items(self) -> list[Json]:
+        """The input, and after `recall` the earlier turns before it."""
+        return self._history.items + self._items
+
     async def recall(self, store: ResponseStore, owner: str) -> None:
         """Put earlier turns and referenced items into the conversation."""
         references = [at for at, item in enumerate(self._items) if item["type"] == "item_reference"]
         if references:
             await self._follow(references, store, owner)
-        if previous := self.fields.previous_response_id:
+        if (previous := self.fields.previous_response_id) and self.remembered is None:
             try:
                 self._history = await store.history(owner, previous)
             except ApiError as error:
                 raise _blaming("previous_response_id", error, "previous_response_not_found") from None
         if references or previous:
-            earlier = self._history.items
+            earlier = self.remembered or self._history.items
             items = earlier + self._items
             self.conversation.messages = to_messages(self.fields.instructions, items, len(earlier))
+        if self.remembered:
+            self._items = self.remembered + self._items
 
     async def reserve(self, store: ResponseStore, owner: str) -> None:
         """Decide whether the response will be stored, while a refusal can still have its own status."""
@@ -59,7 +68,7 @@ class Exchange:
             return
         try:
             await store.stream.require()
-            if previous := self.fields.previous_response_id:
+            if (previous := self.fields.previous_response_id) and self.remembered is None:
                 await store.mark_continued(owner, previous)
         except ApiError as error:
             raise _blaming("store", error) from None

@@ -1,0 +1,173 @@
+"""WebSocket mode: a request is a `response.create` message, and each event of its stream is a message."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import Annotated
+
+import msgspec
+import orjson
+
+from tokenbus_frontend.dialects.common.body import parse_fields
+from tokenbus_frontend.dialects.common.openai_errors import error_body
+from tokenbus_frontend.dialects.responses.create import call_for, parse_exchange
+from tokenbus_frontend.dialects.responses.envelope import envelope, render_usage
+from tokenbus_frontend.dialects.responses.exchange import Exchange
+from tokenbus_frontend.dialects.responses.websocket_memory import Memory, Remembered
+from tokenbus_frontend.http.visit import Visit
+from tokenbus_frontend.http.websocket import WebSocket
+from tokenbus_frontend.pipeline import Pipeline
+from tokenbus_frontend.pipeline.dialect import Call, Json
+from tokenbus_frontend.pipeline.socket_route import OpenTurn, SocketRoute
+from tokenbus_frontend.request import GenerationRequest
+from tokenbus_frontend.request.errors import ApiError, invalid, unsupported
+from tokenbus_frontend.request.events import Usage
+from tokenbus_frontend.settings import FrontendSettings
+
+# Whatever kept it from being found, the client's remedy is to send the conversation again.
+_NOT_FOUND = ("previous_response_not_found", "conversation_incomplete", "store_disabled", "store_unavailable")
+_ITEM_DONE = b'{"type":"response.output_item.done"'
+
+
+class LaneField(msgspec.Struct):
+    stream_id: Annotated[str, msgspec.Meta(max_length=256)] | None = None
+
+
+class MessageFields(LaneField, kw_only=True):
+    type: str
+    generate: bool | None = None
+    previous_response_id: str | None = None
+
+
+class Turn:
+    def __init__(self, socket: WebSocket, memory: Memory, visit: Visit, message: bytes) -> None:
+        self._socket = socket
+        self._memory = memory
+        self._visit = visit
+        self._lane = _lane_of(message)
+        self._ending = b"}" if self._lane is None else b',"stream_id":%b}' % orjson.dumps(self._lane)
+        self._previous: str | None = None
+        self._steer: Json | None = None
+        self._cut_calls: list[str] = []
+        self._exchange: Exchange
+
+    def parse(self, body: Json) -> Call:
+        fields = parse_fields(body, MessageFields)
+        if fields.type == "response.steer":
+            self._steer = {name: body.get(name) for name in ("previous_response_id", "input")}
+            message = "A response cannot be steered. Send the input with the next `response.create`"
+            raise ApiError(400, message, code="steering_not_supported")
+        if fields.type != "response.create":
+            raise unsupported("type", f"is {fields.type[:50]!r}, but only `response.create` is supported")
+        self._previous, is_warm_up = fields.previous_response_id, fields.generate is False
+        request, self._exchange = parse_exchange(body | {"stream": True}, needs_input=not is_warm_up)
+        if (remembered := self._memory.find(self._previous)) is not None:
+            self._continue(remembered)
+        call = call_for(request, self._exchange)
+        if is_warm_up:
+            call.resolve = partial(self._warm_up, request)
+        return call
+
+    async def whole(self, content: Json | str | Iterator[bytes]) -> None:
+        """Only a warm-up has no stream."""
+        assert isinstance(content, dict)
+        self._visit.status = 200
+        done = {"status": "completed", "completed_at": int(time.time()), "usage": render_usage(Usage())}
+        self._remember(content)
+        self._send({"type": "response.created", "sequence_number": 0, "response": content})
+        self._send({"type": "response.completed", "sequence_number": 1, "response": content | done})
+
+    async def start_stream(self, media_type: str) -> None:
+        self._visit.status = 200
+
+    def write_now(self, data: bytes) -> bool:
+        return self._send_all(_events_in(data))
+
+    async def drain(self) -> None:
+        await self._socket.drain()
+
+    async def end_stream(self, data: bytes, error: ApiError | None = None) -> None:
+        self._visit.error = error
+        events = _events_in(data)
+        last = orjson.loads(events[-1])
+        if error is None:
+            self._remember(last["response"])
+            self._send_all(events)
+        else:
+            self._memory.forget(self._lane, self._previous)
+            # Not the `error` too: clients end a turn at either, and would give the other to the next turn.
+            self._send(last | {"sequence_number": orjson.loads(events[0])["sequence_number"]})
+
+    async def error(self, error: ApiError, content: Json) -> None:
+        self._memory.forget(self._lane, self._previous)
+        if error.field == "previous_response_id" and error.code in _NOT_FOUND:
+            message = "The previous response is not on this connection, and was not found in the store"
+            error = ApiError(400, message, field=error.field, code="previous_response_not_found")
+            content = error_body(error)
+        self._visit.status = error.status
+        if self._steer is not None:
+            self._send(
+                {"type": "response.steer.failed", "sequence_number": 0, "steer": self._steer, **content}
+            )
+            return
+        headers = {"x-request-id": self._visit.id}
+        if error.retry_after is not None:
+            headers["retry-after"] = str(error.retry_after)
+        # Codex reads the outer headers, and the openai SDK the inner.
+        details = content["error"] | {"headers": headers}
+        self._send({"type": "error", "status": error.status, "error": details, "headers": headers})
+
+    def _continue(self, remembered: Remembered) -> None:
+        earlier = self._exchange.remembered = remembered.items
+        calls = {item.get("call_id") for item in earlier} | {None, *remembered.cut_calls}
+        for index, item in enumerate(self._exchange.items):
+            if item["type"] != "function_call_output":
+                calls.add(item.get("call_id"))
+            elif item.get("call_id") not in calls:
+                raise invalid(
+                    f"input[{index}].call_id", "names no call of the conversation that it continues"
+                )
+
+    async def _warm_up(self, request: GenerationRequest, pipeline: Pipeline) -> Json:
+        request.model = pipeline.model_name(request.model)
+        await pipeline.model(request.model)
+        await self._exchange.recall(pipeline.store, pipeline.visit.owner)
+        return envelope(self._exchange, request) | {"store": False, "output": []}
+
+    def _remember(self, response: Json) -> None:
+        if not response["store"]:
+            items = self._exchange.items + response["output"]
+            self._memory.keep(self._lane, response["id"], items, tuple(self._cut_calls))
+
+    def _send(self, event: Json) -> None:
+        self._send_all([orjson.dumps(event)])
+
+    def _send_all(self, events: list[bytes]) -> bool:
+        for event in events:
+            if event.startswith(_ITEM_DONE):
+                item = orjson.loads(event)["item"]
+                if "call_id" in item and item["status"] == "incomplete":
+                    self._cut_calls.append(item["call_id"])
+        return self._socket.send(
+            events if self._lane is None else [each[:-1] + self._ending for each in events]
+        )
+
+
+def _events_in(stream: bytes) -> list[bytes]:
+    """The JSON of each server-sent event, which leaves out `[DONE]`."""
+    return [line[6:] for line in stream.split(b"\n") if line.startswith(b"data: {")]
+
+
+def _lane_of(message: bytes) -> str | None:
+    """Read apart from the rest, since a key's limits refuse a message before it is parsed."""
+    try:
+        return msgspec.json.decode(message, type=LaneField).stream_id if b'"stream_id"' in message else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def _open(socket: WebSocket, settings: FrontendSettings) -> OpenTurn:
+    return partial(Turn, socket, Memory(settings.max_body_bytes))
+
+
+ROUTE = SocketRoute(("/v1/responses", "/responses"), _open, error_body)
