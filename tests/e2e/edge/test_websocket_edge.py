@@ -109,7 +109,7 @@ def test_a_message_has_the_size_and_the_time_of_a_body(own):
         socket.send(largest + " ")
         assert closing_code(socket) == 1009
     with open_socket(own.url, bearer("a")) as socket:
-        socket.socket.sendall(b"\x81\x85")
+        socket.socket.sendall(b"\x81\x85" + b"mask" + b"1")
         assert closing_code(socket) == 1001
 
 
