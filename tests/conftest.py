@@ -49,6 +49,13 @@ def cluster(tmp_path_factory):
         yield lambda **options: stack.enter_context(_reported_cluster(tmp_path_factory, **options))
 
 
+@pytest.fixture(scope="module")
+def module_cluster(tmp_path_factory):
+    """A started Cluster, with only NATS in it, that the tests of one file share."""
+    with _reported_cluster(tmp_path_factory) as cluster:
+        yield cluster
+
+
 @pytest.fixture(scope="session")
 def sim_cluster(tmp_path_factory):
     """A frontend and an unpaced simulator that serves "smol". Shared, so leave its processes alone."""
