@@ -24,7 +24,7 @@ BAD_FIELDS = [
     (CHAT, {"temperature": "hot"}, "temperature"),
     (CHAT, {"top_logprobs": 2}, "top_logprobs"),
     (CHAT, {"logprobs": True, "top_logprobs": 21}, "top_logprobs"),
-    (CHAT, {"max_completion_tokens": 0}, "max_completion_tokens"),
+    (CHAT, {"max_completion_tokens": -1}, "max_completion_tokens"),
     (CHAT, {"min_tokens": 5, "max_tokens": 4}, "min_tokens"),
     (CHAT, {"seed": 2**63}, "seed"),
     (CHAT, {"seed": 10**30}, "seed"),

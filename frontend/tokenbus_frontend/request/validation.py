@@ -64,8 +64,6 @@ def validate_sampling(sampling: Sampling, spell: Spell) -> None:
     for field, (lowest, highest) in RANGES.items():
         if (value := getattr(sampling, field)) is not None:
             _check_range(spell(field), value, lowest, highest)
-    if sampling.top_p == 0:
-        raise invalid(spell("top_p"), "must be above 0; for greedy sampling set the temperature to 0")
     if sampling.stop:
         _check_count(spell("stop"), sampling.stop, MAX_STOPS)
         for stop in sampling.stop:
@@ -146,9 +144,6 @@ def _check_prompts(request: GenerationRequest) -> None:
     for prompt in request.prompts:
         if isinstance(prompt, Conversation):
             validate_conversation(prompt, request.spell("messages"))
-            # No tokens at all is for scoring, which only raw prompts have.
-            if (limit := request.sampling.max_tokens) is not None and limit < 1:
-                raise invalid(request.spell("max_tokens"), f"must be at least 1, got {limit}")
         elif prompt == []:
             raise invalid(field, "must not have an empty list of token ids")
 

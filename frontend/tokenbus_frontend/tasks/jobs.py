@@ -46,6 +46,9 @@ def make_jobs(
     # As builtins, `Sampling` has only the fields that are set, which are few.
     given = defaults | msgspec.to_builtins(request.sampling)
     fields: dict[str, Any] = {name: given[name] for name in given.keys() & _ENGINE_FIELDS}
+    if fields.get("top_p") == 0:
+        # Only the likeliest token is left. Engines take that only as a temperature.
+        fields.update(temperature=0.0, top_p=1.0)
     if bad_words:
         fields["bad_words"] = bad_words
     if request.logprob_token_ids:

@@ -41,7 +41,7 @@ def test_a_penalty_window_of_zero_turns_penalties_off_and_any_window_passes_with
     assert parse(options={"repeat_last_n": 256, "penalize_newline": False}).sampling == Sampling()
 
 
-@pytest.mark.parametrize("limit", [-1, -2])
+@pytest.mark.parametrize("limit", [0, -1, -2])
 def test_no_limit_holds_against_a_request_template(limit):
     request = parse(options={"num_predict": limit})
     RequestTemplate(sampling=Sampling(max_tokens=3)).apply(request)
@@ -104,8 +104,9 @@ def test_a_final_assistant_message_is_continued_if_it_has_text(last, kept, conti
 @pytest.mark.parametrize(
     ("path", "fields", "named"),
     [
-        (GENERATE, {"suffix": "x"}, "suffix"),
-        (GENERATE, {"context": [1]}, "context"),
+        (GENERATE, {"suffix": "x", "system": "s"}, "system"),
+        *[(GENERATE, {"context": [2**25, number]}, "context") for number in (1, -1, 2**40)],
+        (GENERATE, {"context": [2**25], "raw": True}, "context"),
         (GENERATE, {"template": "{{ .Prompt }}"}, "template"),
         (GENERATE, {"images": ["AA=="], "raw": True}, "images"),
         (GENERATE, {"raw": True, "system": "s"}, "system"),

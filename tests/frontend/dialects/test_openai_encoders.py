@@ -71,3 +71,9 @@ def test_tokens_can_be_named_by_id():
     assert reply.choices[0].logprobs["content"] == [
         {"token": "token_id:7", "logprob": -1.0, "bytes": [65], "top_logprobs": []}
     ]
+
+
+def test_a_completion_lists_a_sampled_token_that_is_not_among_the_likeliest():
+    events = [Finish(0, "", [7], [TokenLogprob(7, b"A", -3.0, [Alternative(8, b"B", -1.0)], 0)], "length")]
+    (scores,) = fold(chunks(COMPLETIONS, events, logprobs=1)).choices[0].logprobs["top_logprobs"]
+    assert list(scores.items()) == [("B", -1), ("A", -3)]

@@ -101,15 +101,13 @@ def test_a_malformed_field_is_named_by_its_path_in_a_short_message(fields, path)
 @pytest.mark.parametrize(
     ("parse", "field", "harmless", "meaningful"),
     [
-        (chat, "functions", [], [{"name": "f"}]),
-        (chat, "function_call", "none", {"name": "f"}),
         (chat, "modalities", ["text"], ["text", "audio"]),
         (chat, "web_search_options", None, {}),
         (chat, "chat_template", None, "{{ messages }}"),
         (chat, "guided_json", None, {"type": "object"}),
         (chat, "use_beam_search", False, True),
-        (completion, "best_of", 1, 2),
-        (completion, "suffix", "", "end"),
+        (chat, "best_of", 1, 2),
+        (completion, "prompt_embeds", None, "AA=="),
     ],
 )
 def test_an_unimplemented_field_is_refused_unless_it_changes_nothing(parse, field, harmless, meaningful):

@@ -22,6 +22,7 @@ def toolset_of(**fields):
 
 
 BOTH = [Tool("f"), Tool("g")]
+OLDER = {"tools": None, "functions": [{"name": "f"}, {"name": "g"}]}
 
 
 @pytest.mark.parametrize(
@@ -33,6 +34,9 @@ BOTH = [Tool("f"), Tool("g")]
         ({"tool_choice": function("g")}, Toolset(BOTH, "required", "g")),
         ({"tool_choice": allowed("auto", "g")}, Toolset(BOTH[1:])),
         ({"tool_choice": allowed("required", "g", "f")}, Toolset(BOTH, "required")),
+        (OLDER, Toolset(BOTH, parallel=False)),
+        ({**OLDER, "function_call": "none"}, Toolset(BOTH, "none", None, False)),
+        ({**OLDER, "function_call": {"name": "g"}}, Toolset(BOTH, "required", "g", False)),
         ({"tools": [], "tool_choice": "auto"}, None),
         (
             {"tools": [function("a.b/c d", description="D", strict=True)]},
@@ -47,7 +51,10 @@ def test_tools_and_the_choice_among_them_reach_the_request(fields, expected):
 @pytest.mark.parametrize(
     ("fields", "field", "reason"),
     [
-        ({"tools": [{"type": "custom", "custom": {"name": "f"}}]}, "tools[0].type", "only functions"),
+        ({"tools": [{"type": "retrieval"}]}, "tools[0].type", "not supported"),
+        ({"tools": [{"type": "custom", "name": "f"}]}, "tools[0].custom", "required"),
+        ({"functions": [{"name": "h"}]}, "functions", "combined"),
+        ({"function_call": {"name": "f"}}, "function_call", "not among"),
         ({"tools": [{"type": "function", "name": "f"}]}, "tools[0].function", "required"),
         ({"tools": [{"function": {}}]}, "tools[0].function.name", "required"),
         ({"tools": [function("f", parameters="{}")]}, "tools[0].function.parameters", "object"),
@@ -69,3 +76,13 @@ def test_bad_tools_get_a_400_that_names_the_field(fields, field, reason):
     with pytest.raises(ApiError, match=reason) as caught:
         toolset_of(**fields)
     assert (caught.value.status, caught.value.field) == (400, field)
+
+
+def test_a_custom_tool_is_a_function_of_one_text_and_can_be_chosen():
+    grammar = {"type": "grammar", "grammar": {"syntax": "regex", "definition": "a+"}}
+    custom = {"type": "custom", "custom": {"name": "c", "format": grammar}}
+    only = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [custom]}}
+    assert toolset_of(tools=[function("f"), custom], tool_choice=custom).named == "c"
+    [tool] = toolset_of(tools=[function("f"), custom], tool_choice=only).tools
+    assert tool.parameters["required"] == ["input"]
+    assert tool.parameters["properties"]["input"]["description"].endswith("regex grammar:\na+")

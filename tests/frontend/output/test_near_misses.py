@@ -202,3 +202,13 @@ def test_a_token_that_ends_reasoning_and_starts_a_call_that_breaks_is_counted_on
     answer, choice = script.say(*thought, "a", EOS, prompt=HEADER + "<think>", toolset=toolset)
     assert (answer.reasoning, answer.text) == ("".join(thought[:2]), "a")
     assert choice.reasoning_tokens == len(script.ids(*thought))
+
+
+@pytest.mark.parametrize(
+    ("form", "text"), [("hermes", call(**OSLO)), ("qwen3_coder", SPELLINGS["qwen3_coder"].format("Oslo"))]
+)
+@pytest.mark.parametrize(("opened", "opening"), [("<think>", ""), ("", "<think>")])
+def test_a_call_ends_reasoning_that_was_left_open(form, text, opened, opening):
+    answer = say(form, f"{opening}I will look.\n{text}", prompt=HEADER + opened)
+    assert (answer.reasoning, calls_of(answer)) == ("I will look.", [("weather", OSLO)])
+    assert (answer.text, answer.finish.reason) == ("", "tool_calls")

@@ -30,7 +30,7 @@ LIMITS = {
     "max_tokens": ([0, 2**63 - 1], [-1, 2**63]),
     "min_tokens": ([0], [-1, 2**31]),
     "temperature": ([0, 2], [-0.1, 2.1, math.nan, math.inf]),
-    "top_p": ([1e-9, 1], [0, 1.1, math.nan]),
+    "top_p": ([0, 1], [-0.1, 1.1, math.nan]),
     "top_k": ([-1, 0, 2**31 - 1], [-2, 2**31]),
     "min_p": ([0, 1], [-0.1, 1.1]),
     "presence_penalty": ([-2, 2], [-2.1, 2.1]),
@@ -65,9 +65,8 @@ def test_prompts_and_choices_are_limited():
         assert refused_field(prompts=prompts) == "prompt"
 
 
-def test_a_conversation_needs_messages_room_to_answer_and_one_way_to_end():
+def test_a_conversation_needs_messages_and_one_way_to_end():
     assert refused_field(prompts=[Conversation([])]) == "messages"
-    assert refused_field(prompts=[Conversation(HELLO)], max_tokens=0) == "max_tokens"
     assert refused_field(prompts=[Conversation(HELLO, True, True)]) == "continue_final_message"
 
 

@@ -17,7 +17,10 @@ UNSUPPORTED_FORMATS: Unsupported = dict.fromkeys(
 
 
 class NamedSchema(msgspec.Struct):
-    schema: Json
+    schema: Json | None = None
+    name: str | None = None
+    # Only to notice a schema that stands here and not under `schema`.
+    properties: Json | None = None
 
 
 class ResponseFormat(msgspec.Struct, omit_defaults=True):
@@ -39,6 +42,10 @@ class ResponseFormat(msgspec.Struct, omit_defaults=True):
             return Grammar("structural_tag", _json_text(self))
         if self.json_schema is None:
             raise invalid("response_format.json_schema", "is required when the type is json_schema")
+        if self.json_schema.schema is None:
+            if self.json_schema.name is None or self.json_schema.properties is not None:
+                raise invalid("response_format.json_schema.schema", "is required")
+            return Grammar("json_object")
         return Grammar("json_schema", _json_text(self.json_schema.schema))
 
 

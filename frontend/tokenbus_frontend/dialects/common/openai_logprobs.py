@@ -30,13 +30,17 @@ def completion_logprobs(entries: list[TokenLogprob], name: TokenName) -> Json:
     return {
         "tokens": [name(entry) for entry in entries],
         "token_logprobs": [entry.logprob for entry in entries],
-        "top_logprobs": [None if entry.logprob is None else _by_name(entry.top, name) for entry in entries],
+        "top_logprobs": [None if entry.logprob is None else _by_name(entry, name) for entry in entries],
         "text_offset": [entry.offset for entry in entries],
     }
 
 
-def _by_name(alternatives: list[Alternative], name: TokenName) -> dict[str, float]:
-    scores: dict[str, float] = {}
+def _by_name(entry: TokenLogprob, name: TokenName) -> Json:
+    """The likeliest tokens, then the chosen one if it is not among them."""
+    alternatives: list[Token] = [*entry.top]
+    if all(other.id != entry.id for other in alternatives):
+        alternatives.append(entry)
+    scores: Json = {}
     for alternative in alternatives:
         key = name(alternative)
         # Two ids can have the same text, as "A" and the byte token 0x41 do. Neither may be lost.

@@ -5,12 +5,7 @@ from typing import Literal
 import msgspec
 
 from tokenbus_frontend.dialects.common.body import Unsupported
-from tokenbus_frontend.dialects.common.openai_tools import (
-    FunctionTool,
-    ToolChoice,
-    parse_tools,
-    parse_toolset,
-)
+from tokenbus_frontend.dialects.common.openai_tools import ToolFields
 from tokenbus_frontend.media.sources import image_at
 from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Conversation, Message, ToolCall
@@ -20,9 +15,6 @@ from tokenbus_protocol.job import Media
 UNSUPPORTED_CONVERSATION: Unsupported = {
     "chat_template": (),
     "documents": (),
-    "functions": (),
-    # With no functions, "auto" is the same as "none".
-    "function_call": ("none", "auto"),
 }
 
 
@@ -66,16 +58,13 @@ class ChatMessage(msgspec.Struct):
     audio: Json | None = None
 
 
-class TemplateFields(msgspec.Struct, kw_only=True):
+class TemplateFields(ToolFields, kw_only=True):
     """All that shapes a prompt, apart from the messages."""
 
     add_generation_prompt: bool | None = None
     continue_final_message: bool | None = None
     chat_template_kwargs: Json | None = None
     reasoning_effort: str | None = None
-    tools: list[FunctionTool] | None = None
-    tool_choice: ToolChoice | None = None
-    parallel_tool_calls: bool | None = None
 
     def conversation_of(self, messages: list[Message]) -> Conversation:
         continues = bool(self.continue_final_message)
@@ -85,7 +74,7 @@ class TemplateFields(msgspec.Struct, kw_only=True):
             add_generation_prompt=opens_turn,
             continue_final_message=continues,
             template_kwargs=self.chat_template_kwargs or {},
-            toolset=parse_toolset(parse_tools(self.tools), self.tool_choice, self.parallel_tool_calls),
+            toolset=self.toolset(),
             reasoning_effort=self.reasoning_effort,
         )
 

@@ -1,9 +1,11 @@
 """Tools in OpenAI's chat shape, which Ollama and Cohere use too, and OpenAI's `tool_choice`."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
 
+from tokenbus_frontend.dialects.common.custom_tools import custom_parameters
 from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Tool, Toolset
 from tokenbus_frontend.request.errors import invalid, unsupported
@@ -23,19 +25,71 @@ class FunctionTool(msgspec.Struct):
     function: FunctionDefinition | None = None
 
 
+class InputGrammar(msgspec.Struct):
+    syntax: Literal["lark", "regex"]
+    definition: str
+
+
+class InputFormat(msgspec.Struct):
+    type: Literal["text", "grammar"]
+    grammar: InputGrammar | None = None
+
+
+class CustomDefinition(msgspec.Struct):
+    name: str
+    description: str | None = None
+    format: InputFormat | None = None
+
+    def tool(self) -> Tool:
+        grammar = self.format.grammar if self.format else None
+        rules = (grammar.syntax, grammar.definition) if grammar else (None, None)
+        return Tool(self.name, self.description, custom_parameters(*rules))
+
+
+class ChatTool(FunctionTool, kw_only=True):
+    """Only OpenAI has custom tools."""
+
+    custom: CustomDefinition | None = None
+
+
 class AllowedTools(msgspec.Struct):
     mode: Literal["auto", "required"]
-    tools: list[FunctionTool]
+    tools: list[ChatTool]
 
 
-class ChosenTools(FunctionTool):
+class ChosenTools(ChatTool):
     allowed_tools: AllowedTools | None = None
 
 
 ToolChoice = Literal["auto", "none", "required"] | ChosenTools
 
 
-def parse_tools(tools: list[FunctionTool] | None, field: str = "tools") -> list[Tool]:
+class ToolFields(msgspec.Struct, kw_only=True):
+    tools: list[ChatTool] | None = None
+    tool_choice: ToolChoice | None = None
+    parallel_tool_calls: bool | None = None
+    # The older form of the first two, in which an answer has one call at most.
+    functions: list[FunctionDefinition] | None = None
+    function_call: Literal["auto", "none"] | FunctionDefinition | None = None
+
+    def toolset(self) -> Toolset | None:
+        call, choice = self.function_call, self.tool_choice
+        if isinstance(call, FunctionDefinition):
+            if not any(function.name == call.name for function in self.functions or ()):
+                raise invalid(
+                    "function_call", f"names {call.name[:100]!r}, which is not among the `functions`"
+                )
+            choice = ChosenTools(function=call)
+        elif self.functions:
+            choice = call or choice
+        if not self.functions:
+            return parse_toolset(parse_tools(self.tools), choice, self.parallel_tool_calls)
+        if self.tools:
+            raise invalid("functions", "cannot be combined with `tools`")
+        return parse_toolset(list(map(_function, self.functions)), choice, parallel=False)
+
+
+def parse_tools(tools: Sequence[FunctionTool] | None, field: str = "tools") -> list[Tool]:
     return [_tool(tool, f"{field}[{index}]") for index, tool in enumerate(tools or ())]
 
 
@@ -53,10 +107,18 @@ def parse_toolset(tools: list[Tool], choice: ToolChoice | None, parallel: bool |
 
 
 def _tool(tool: FunctionTool, path: str) -> Tool:
+    if tool.type == "custom" and isinstance(tool, ChatTool):
+        if tool.custom is None:
+            raise invalid(f"{path}.custom", "is required")
+        return tool.custom.tool()
     if tool.type not in (None, "function"):
-        raise unsupported(f"{path}.type", f"is {str(tool.type)[:50]!r}, but only functions are supported")
-    if (function := tool.function) is None:
+        raise unsupported(f"{path}.type", f"is {str(tool.type)[:50]!r}, which is not supported")
+    if tool.function is None:
         raise invalid(f"{path}.function", "is required")
+    return _function(tool.function)
+
+
+def _function(function: FunctionDefinition) -> Tool:
     return Tool(function.name, function.description, function.parameters, bool(function.strict))
 
 

@@ -3,6 +3,7 @@
 from tokenbus_frontend.model import Model
 from tokenbus_frontend.request import Conversation, GenerationRequest, Message, Sampling, Tool, Toolset
 from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.tasks.infill import infill_markers
 
 
 def capabilities_of(model: Model) -> list[str]:
@@ -11,6 +12,7 @@ def capabilities_of(model: Model) -> list[str]:
         "completion": "generate" in can,
         "tools": bool(markers.calls) and _takes_tools(model),
         "thinking": "generate" in can and markers.reasoning_opening is not None,
+        "insert": "generate" in can and infill_markers(model.outputs.vocabulary.added_tokens) is not None,
         "vision": "images" in can,
         "embedding": "embed" in can,
     }

@@ -6,10 +6,12 @@ import orjson
 
 from tokenbus_frontend.dialects.ollama.calls import CallGatherer
 from tokenbus_frontend.dialects.ollama.clock import Stopwatch
-from tokenbus_frontend.dialects.ollama.lines import Lines, as_line
+from tokenbus_frontend.dialects.ollama.context import pack_context
+from tokenbus_frontend.dialects.ollama.lines import Lines, as_line, on_one_line
 from tokenbus_frontend.dialects.ollama.logprobs import nested, ranked
 from tokenbus_frontend.generation.answer import Answer
 from tokenbus_frontend.pipeline.dialect import Encoder, Json, Progress
+from tokenbus_frontend.request import Message
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.request.events import Event, Finish, FinishReason, Reasoning, Text, TokenLogprob, Usage
 
@@ -21,11 +23,22 @@ def error_body(error: ApiError) -> Json:
 class OllamaEncoder(Encoder):
     media_type = "application/x-ndjson"
 
-    def __init__(self, progress: Progress, lines: Lines, stopwatch: Stopwatch, *, ranks_tokens: bool) -> None:
+    def __init__(
+        self,
+        progress: Progress,
+        lines: Lines,
+        stopwatch: Stopwatch,
+        *,
+        ranks_tokens: bool,
+        turns: list[Message] | None = None,
+    ) -> None:
+        """With `turns`, the reply has a `context` of them and the answer."""
         self._progress = progress
         self._lines = lines
         self._stopwatch = stopwatch
         self._ranks_tokens = ranks_tokens
+        self._turns = turns
+        self._texts: list[str] = []
         self._calls = CallGatherer(progress.request.id)
         self._reason: FinishReason = "stop"
         # The start of a character that the tokens so far have not completed.
@@ -36,6 +49,8 @@ class OllamaEncoder(Encoder):
 
     def event(self, event: Event) -> bytes:
         if type(event) is Text:
+            if self._turns:
+                self._texts.append(event.text)
             return (
                 self._scored(event.text, event.logprobs) if event.logprobs else self._lines.delta(event.text)
             )
@@ -58,13 +73,12 @@ class OllamaEncoder(Encoder):
 
     def whole(self, answer: Answer, usage: Usage) -> Json:
         [choice] = answer.choices
-        texts: list[str] = []
         calls: list[Json] = []
         for event in choice.events:
             text, whole_calls = (event.text, []) if type(event) is Text else self._calls.feed(event)
-            texts.append(text)
+            self._texts.append(text)
             calls += whole_calls
-        body = self._lines.body("".join(texts), thinking=choice.reasoning, tool_calls=calls)
+        body = self._lines.body("".join(self._texts), thinking=choice.reasoning, tool_calls=calls)
         if entries := choice.logprobs:
             body["logprobs"] = self._logprobs(entries)
         return body | self._ending(choice.finish.reason, usage)
@@ -75,7 +89,7 @@ class OllamaEncoder(Encoder):
         return b"".join([self._scored_line(self._completed_by(entry), [entry]) for entry in entries])
 
     def _scored_line(self, text: str, entries: list[TokenLogprob]) -> bytes:
-        logprobs = orjson.dumps(self._logprobs(entries))
+        logprobs = on_one_line(orjson.dumps(self._logprobs(entries)))
         return b'%b,"logprobs":%b}\n' % (self._lines.delta(text).removesuffix(b"}\n"), logprobs)
 
     def _completed_by(self, entry: TokenLogprob) -> str:
@@ -90,10 +104,13 @@ class OllamaEncoder(Encoder):
         return [nested(entry) for entry in entries]
 
     def _ending(self, reason: FinishReason, usage: Usage) -> Json:
-        return {
+        ending: Json = {
             "done": True,
             "done_reason": "length" if reason == "length" else "stop",
             "prompt_eval_count": usage.prompt_tokens,
             "eval_count": usage.completion_tokens,
             **self._stopwatch.durations(self._progress.first_token_at),
         }
+        if self._turns:
+            ending["context"] = pack_context([*self._turns, Message("assistant", ["".join(self._texts)])])
+        return ending

@@ -7,18 +7,25 @@ from tokenbus_frontend.dialects.ollama.lines import Lines, Shape
 from tokenbus_frontend.dialects.ollama.names import find_model
 from tokenbus_frontend.pipeline import Pipeline
 from tokenbus_frontend.pipeline.dialect import Call, Json, Progress
-from tokenbus_frontend.request import GenerationRequest
+from tokenbus_frontend.request import GenerationRequest, Message
 from tokenbus_frontend.request.errors import invalid
 
 
 class Exchange:
     def __init__(
-        self, fields: SharedFields, request: GenerationRequest, shape: Shape, *, is_empty: bool
+        self,
+        fields: SharedFields,
+        request: GenerationRequest,
+        shape: Shape,
+        *,
+        is_empty: bool,
+        turns: list[Message] | None = None,
     ) -> None:
         self._fields = fields
         self._request = request
         self._shape = shape
         self._is_empty = is_empty
+        self._turns = turns
         self._stopwatch = Stopwatch()
         # Replies name the model as it was asked for, not as it is served.
         self._asked_name = request.model or ""
@@ -41,4 +48,6 @@ class Exchange:
 
     def _encoder(self, progress: Progress) -> OllamaEncoder:
         lines = Lines(self._asked_name, self._shape)
-        return OllamaEncoder(progress, lines, self._stopwatch, ranks_tokens=self._fields.ranks_tokens)
+        return OllamaEncoder(
+            progress, lines, self._stopwatch, ranks_tokens=self._fields.ranks_tokens, turns=self._turns
+        )

@@ -31,7 +31,15 @@ GENERATE = _shape(lambda text, others: {"response": text, **others})
 
 
 def as_line(body: Json) -> bytes:
-    return orjson.dumps(body, option=orjson.OPT_APPEND_NEWLINE)
+    return on_one_line(orjson.dumps(body, option=orjson.OPT_APPEND_NEWLINE))
+
+
+def on_one_line(json: bytes) -> bytes:
+    """Python's clients end a line at these three characters too, which JSON does not have to escape."""
+    if json.isascii():
+        return json
+    json = json.replace(b"\xe2\x80\xa8", rb"\u2028").replace(b"\xe2\x80\xa9", rb"\u2029")
+    return json.replace(b"\xc2\x85", rb"\u0085")
 
 
 class Lines:
@@ -51,7 +59,8 @@ class Lines:
         second, fraction = divmod(time.time_ns() // 1000, 1_000_000)
         if second != self._second:
             self._render_patterns(second)
-        return (self._thinking if is_thinking else self._text) % (fraction, orjson.dumps(text))
+        line = (self._thinking if is_thinking else self._text) % (fraction, orjson.dumps(text))
+        return line if line.isascii() else on_one_line(line)
 
     def _render_patterns(self, second: int) -> None:
         model = orjson.dumps(self._model).replace(b"%", b"%%")

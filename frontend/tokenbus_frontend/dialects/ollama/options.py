@@ -56,7 +56,7 @@ def parse_options(given: Json) -> Sampling:
         _refuse(given, _PENALTY_SCOPES)
     limit = options.num_predict
     return Sampling(
-        max_tokens=_NO_LIMIT if limit is not None and limit < 0 else limit,
+        max_tokens=_NO_LIMIT if limit is not None and limit <= 0 else limit,
         temperature=options.temperature,
         top_p=options.top_p,
         top_k=options.top_k,

@@ -54,6 +54,7 @@ class ChatReply(_Reply):
 
 class GenerateReply(_Reply):
     response: str
+    context: NotRequired[list[int]]
     thinking: NotRequired[str]
 
 
@@ -91,7 +92,7 @@ class ModelDetails(TypedDict):
     parameters: str
     details: Json
     model_info: Json
-    capabilities: list[Literal["completion", "tools", "thinking", "vision", "embedding"]]
+    capabilities: list[Literal["completion", "tools", "thinking", "vision", "embedding", "insert"]]
 
 
 class Version(TypedDict):

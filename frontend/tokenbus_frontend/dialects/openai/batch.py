@@ -6,6 +6,7 @@ from orjson import dumps
 
 from tokenbus_frontend.dialects.common.body import parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.openai_messages import ChatMessage, TemplateFields, parse_messages
+from tokenbus_frontend.dialects.openai.calls import calls_for
 from tokenbus_frontend.dialects.openai.chat import UNSUPPORTED, ChatFields
 from tokenbus_frontend.dialects.openai.chat_encoder import ChatEncoder
 from tokenbus_frontend.generation.answer import ChoiceAnswer
@@ -14,7 +15,7 @@ from tokenbus_frontend.request import PromptSource
 from tokenbus_frontend.request.errors import invalid
 
 # Every prompt repeats these fields, so a small body could otherwise ask for gigabytes of rendering.
-_REPEATED_FIELDS = ("tools", "chat_template_kwargs", "reasoning_effort")
+_REPEATED_FIELDS = ("tools", "functions", "chat_template_kwargs", "reasoning_effort")
 MAX_REPEATED_BYTES = 32 * 2**20
 
 
@@ -46,7 +47,9 @@ def parse_batch(body: Json) -> Call:
             raise invalid(f"messages[{index}]", "must not be empty")
         conversations.append(batch.conversation_of(parse_messages(messages, f"messages[{index}]")))
     fields = parse_fields(body, ChatFields)
-    return Call(fields.chat_request(conversations), partial(BatchEncoder, fields, echoes=bool(fields.echo)))
+    request = fields.chat_request(conversations)
+    calls = calls_for(batch, request.id)
+    return Call(request, partial(BatchEncoder, fields, echoes=bool(fields.echo), calls=calls))
 
 
 def _check_repeats(body: Json, conversations: int) -> None:

@@ -8,6 +8,7 @@ from tokenbus_frontend.dialects.common.ids import new_id
 from tokenbus_frontend.dialects.common.openai_formats import UNSUPPORTED_FORMATS
 from tokenbus_frontend.dialects.common.openai_messages import UNSUPPORTED_CONVERSATION, ConversationFields
 from tokenbus_frontend.dialects.common.openai_sampling import UNSUPPORTED_SAMPLING
+from tokenbus_frontend.dialects.openai.calls import calls_for
 from tokenbus_frontend.dialects.openai.chat_encoder import ChatEncoder
 from tokenbus_frontend.dialects.openai.fields import GenerationFields
 from tokenbus_frontend.pipeline.dialect import Call, Json
@@ -45,6 +46,9 @@ class ChatFields(GenerationFields, kw_only=True):
 
 def parse_chat(body: Json) -> Call:
     refuse_unsupported(body, UNSUPPORTED)
-    conversation = parse_fields(body, ConversationFields).conversation()
+    given = parse_fields(body, ConversationFields)
+    conversation = given.conversation()
     fields = parse_fields(body, ChatFields)
-    return Call(fields.chat_request([conversation]), partial(ChatEncoder, fields, echoes=bool(fields.echo)))
+    request = fields.chat_request([conversation])
+    calls = calls_for(given, request.id)
+    return Call(request, partial(ChatEncoder, fields, echoes=bool(fields.echo), calls=calls))

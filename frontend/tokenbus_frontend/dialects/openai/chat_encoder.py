@@ -2,15 +2,14 @@
 
 from orjson import dumps
 
-from tokenbus_frontend.dialects.common.ids import call_id
 from tokenbus_frontend.dialects.common.openai_logprobs import chat_logprobs
+from tokenbus_frontend.dialects.openai.calls import ToolCalls
 from tokenbus_frontend.dialects.openai.encoder import ChoicesEncoder
 from tokenbus_frontend.dialects.openai.fields import GenerationFields
 from tokenbus_frontend.generation.answer import Answer, ChoiceAnswer
 from tokenbus_frontend.pipeline.dialect import Json, Progress
 from tokenbus_frontend.request import Conversation
 from tokenbus_frontend.request.events import (
-    CallArguments,
     CallStart,
     Event,
     Finish,
@@ -20,38 +19,46 @@ from tokenbus_frontend.request.events import (
     Usage,
 )
 
-_DELTA_KEYS: dict[type[Event], bytes] = {Text: b'"content":', Reasoning: b'"reasoning_content":'}
-_ARGUMENTS_DELTA = b'"tool_calls":[{"index":%d,"function":{"arguments":%b}}]'
+# Clients look for one name or the other.
+_REASONING_DELTA = b'"reasoning_content":%b,"reasoning":%b'
 
 
 class ChatEncoder(ChoicesEncoder):
-    __slots__ = ("_echoes", "_heads")
+    __slots__ = ("_calls", "_echoes", "_heads")
 
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
 
-    def __init__(self, fields: GenerationFields, progress: Progress, echoes: bool = False) -> None:
+    def __init__(
+        self,
+        fields: GenerationFields,
+        progress: Progress,
+        echoes: bool = False,
+        calls: ToolCalls | None = None,
+    ) -> None:
         super().__init__(fields, progress)
         self._echoes = echoes
+        self._calls = calls or ToolCalls(progress.request.id)
 
     def begin(self) -> bytes:
         self._heads = self.heads(b'"delta":{')
         return b"".join([self._role_chunk(choice) for choice in self.choices])
 
     def event(self, event: Event) -> bytes:
-        head, key = self._heads[event.choice], _DELTA_KEYS.get(type(event))
-        if key is not None:
-            delta = key + dumps(event.text)
-        elif isinstance(event, CallArguments):
-            delta = _ARGUMENTS_DELTA % (event.index, dumps(event.text))
-        elif isinstance(event, CallStart):
-            # Only here, since clients join all the ids and names that they get for one index.
-            delta = b'"tool_calls":' + dumps([{"index": event.index, **self._call(event, "")}])
-        elif self.delta_tail and not isinstance(event, Finish):
-            return b""
+        if type(event) is Text:
+            delta = b'"content":' + dumps(event.text)
+        elif type(event) is Reasoning:
+            delta = _REASONING_DELTA % (text := dumps(event.text), text)
         else:
-            return b"".join((head, b"}", self.tail(event)))
-        return b"".join((head, delta, b"}", self.delta_tail or self.tail(event)))
+            delta = self._calls.delta(event)
+            if isinstance(event, Finish):
+                return b"".join((self._heads[event.choice], delta, b"}", self.tail(event)))
+            if self.delta_tail and not delta:
+                return b""
+        return b"".join((self._heads[event.choice], delta, b"}", self.delta_tail or self.tail(event)))
+
+    def finish_reason(self, finish: Finish) -> str:
+        return self._calls.finish_reason if finish.reason == "tool_calls" else finish.reason
 
     def whole(self, answer: Answer, usage: Usage) -> Json:
         return super().whole(answer, usage) | self.shared_prompt(answer.choices[0])
@@ -66,19 +73,13 @@ class ChatEncoder(ChoicesEncoder):
         text = self._echo(choice.index) + choice.text
         message: Json = {"role": "assistant", "content": text, "refusal": None}
         if reasoning := choice.reasoning:
-            message.update(content=message["content"] or None, reasoning_content=reasoning)
-        calls = [
-            self._call(block.first, block.text)
-            for block in choice.blocks
-            if isinstance(block.first, CallStart)
-        ]
+            message.update(
+                content=message["content"] or None, reasoning_content=reasoning, reasoning=reasoning
+            )
+        calls = [(block.first, block.text) for block in choice.blocks if isinstance(block.first, CallStart)]
         if calls:
-            message.update(content=message["content"] or None, tool_calls=calls)
+            message.update(self._calls.whole(calls), content=message["content"] or None)
         return {"message": message}
-
-    def _call(self, start: CallStart, arguments: str) -> Json:
-        id = call_id("call_", self.progress.request.id, start.choice, start.index)
-        return {"id": id, "type": "function", "function": {"name": start.name, "arguments": arguments}}
 
     def _role_chunk(self, choice: int) -> bytes:
         tail = self.delta_tail or self.tail(Event(choice, "", [], None), self.prompt_token_ids(choice))

@@ -8,25 +8,29 @@ from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, re
 from tokenbus_frontend.dialects.common.ids import new_id
 from tokenbus_frontend.dialects.common.openai_formats import UNSUPPORTED_FORMATS
 from tokenbus_frontend.dialects.common.openai_sampling import UNSUPPORTED_SAMPLING
-from tokenbus_frontend.dialects.openai.completions_encoder import CompletionEncoder
+from tokenbus_frontend.dialects.openai.completions_encoder import BestOfEncoder, CompletionEncoder
 from tokenbus_frontend.dialects.openai.fields import GenerationFields
 from tokenbus_frontend.pipeline.dialect import Call, Json
-from tokenbus_frontend.request import PromptSource
+from tokenbus_frontend.request import GenerationRequest, PromptSource
 from tokenbus_frontend.request.errors import invalid
+from tokenbus_frontend.tasks.generate import Generate
 
 UNSUPPORTED: Unsupported = {
-    **UNSUPPORTED_SAMPLING,
+    **{field: values for field, values in UNSUPPORTED_SAMPLING.items() if field != "best_of"},
     **UNSUPPORTED_FORMATS,
     "prompt_embeds": (),
-    "suffix": ("",),
 }
 DEFAULT_MAX_TOKENS = 16
+# Every prompt repeats the suffix, so a small body could otherwise ask for gigabytes of text.
+MAX_REPEATED_CHARACTERS = 32 * 2**20
 
 
 class CompletionFields(GenerationFields, kw_only=True):
     prompt: str | list[int | str | list[int]]
     logprobs: ranges.Alternatives | None = None
     echo: bool | None = None
+    suffix: str | None = None
+    best_of: ranges.Samples | None = None
 
 
 def parse_completion(body: Json) -> Call:
@@ -40,7 +44,32 @@ def parse_completion(body: Json) -> Call:
         request.echo = True
         # Scorers ask for one token and drop the last entry, so even EOS must have one.
         request.logprobs_cover = "all"
-    return Call(request, partial(CompletionEncoder, fields))
+    if fields.suffix:
+        request.task = _infill(fields.suffix, request)
+    # Clients send the default of 1 whatever their `n`.
+    if fields.best_of is None or fields.best_of in (1, request.n):
+        return Call(request, partial(CompletionEncoder, fields))
+    _sample_more(request, fields.best_of)
+    return Call(request, partial(BestOfEncoder, fields))
+
+
+def _infill(suffix: str, request: GenerationRequest) -> Generate:
+    if request.echo or request.truncate_prompt_tokens is not None:
+        raise invalid("suffix", "cannot be combined with `echo` or `truncate_prompt_tokens`")
+    if len(suffix) * len(request.prompts) > MAX_REPEATED_CHARACTERS:
+        raise invalid(
+            "suffix", f"times the number of prompts may be at most {MAX_REPEATED_CHARACTERS} characters"
+        )
+    return Generate(suffix)
+
+
+def _sample_more(request: GenerationRequest, samples: int) -> None:
+    if request.stream:
+        raise invalid("best_of", "cannot be streamed")
+    if not 1 <= request.n <= samples:
+        raise invalid("n", f"must be from 1 to `best_of`, got {request.n}")
+    request.n, request.logprobs = samples, request.logprobs or 0
+    request.spelling = {**request.spelling, "n": "best_of"}
 
 
 def raw_prompts(prompt: str | list[int | str | list[int]], field: str) -> list[PromptSource]:

@@ -1,12 +1,19 @@
 """Renders a completion."""
 
+import math
+from statistics import fmean
+from typing import TYPE_CHECKING
+
 from orjson import dumps
 
 from tokenbus_frontend.dialects.common.openai_logprobs import completion_logprobs
 from tokenbus_frontend.dialects.openai.encoder import ChoicesEncoder, members
-from tokenbus_frontend.generation.answer import ChoiceAnswer
-from tokenbus_frontend.pipeline.dialect import Json
-from tokenbus_frontend.request.events import Event, Finish, TokenLogprob
+from tokenbus_frontend.generation.answer import Answer, ChoiceAnswer
+from tokenbus_frontend.pipeline.dialect import Json, Progress
+from tokenbus_frontend.request.events import Echo, Event, Finish, TokenLogprob, Usage
+
+if TYPE_CHECKING:
+    from tokenbus_frontend.dialects.openai.completions import CompletionFields
 
 
 class CompletionEncoder(ChoicesEncoder):
@@ -36,3 +43,27 @@ class CompletionEncoder(ChoicesEncoder):
             return b""
         self._prompt_unsent.remove(choice)
         return b"," + members(self.prompt_token_ids(choice))
+
+
+class BestOfEncoder(CompletionEncoder):
+    """Keeps the `n` likeliest of each prompt's samples. Usage counts them all."""
+
+    def __init__(self, fields: "CompletionFields", progress: Progress) -> None:
+        super().__init__(fields, progress)
+        self._kept = fields.n or 1
+        self._hidden = {"logprobs": None} if fields.logprobs is None else {}
+
+    def whole(self, answer: Answer, usage: Usage) -> Json:
+        reply, samples = super().whole(answer, usage), self.progress.request.n
+        best: list[ChoiceAnswer] = []
+        for first in range(0, len(answer.choices), samples):
+            best += sorted(answer.choices[first : first + samples], key=_mean_logprob, reverse=True)[
+                : self._kept
+            ]
+        kept = [reply["choices"][each.index] | self._hidden | {"index": at} for at, each in enumerate(best)]
+        return reply | {"choices": kept}
+
+
+def _mean_logprob(choice: ChoiceAnswer) -> float:
+    entries = [entry for event in choice.events if type(event) is not Echo for entry in event.logprobs or ()]
+    return fmean([entry.logprob or 0.0 for entry in entries]) if entries else -math.inf

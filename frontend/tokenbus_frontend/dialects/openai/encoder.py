@@ -61,6 +61,9 @@ class ChoicesEncoder(Encoder):
     def render_content(self, choice: ChoiceAnswer) -> Json:
         """The part of an unstreamed choice that is the route's own."""
 
+    def finish_reason(self, finish: Finish) -> str:
+        return finish.reason
+
     def heads(self, opening: bytes) -> list[bytes]:
         """For each choice, a chunk up to and including `opening`, which follows the choice's index."""
         start = sse.DATA + dumps(self._envelope(self.chunk_object))[:-1]
@@ -114,7 +117,7 @@ class ChoicesEncoder(Encoder):
         logprobs = None if entries is None else self.render_logprobs(entries)
         details: Json = {"logprobs": logprobs, "finish_reason": None}
         if finish is not None:
-            details.update(finish_reason=finish.reason, stop_reason=finish.stop)
+            details.update(finish_reason=self.finish_reason(finish), stop_reason=finish.stop)
         if self.with_token_ids:
             details["token_ids"] = ids
         return details

@@ -3,6 +3,7 @@
 from typing import Literal, NotRequired, TypedDict
 
 from tokenbus_frontend.dialects.common.openai_replies import (
+    CalledFunction,
     ChosenToken,
     FinishReason,
     PromptToken,
@@ -13,7 +14,7 @@ from tokenbus_frontend.dialects.common.openai_replies import (
 
 class _Choice(TypedDict):
     index: int
-    finish_reason: FinishReason
+    finish_reason: FinishReason | Literal["function_call"]
     stop_reason: str | int | None
     token_ids: NotRequired[list[int]]
     prompt_token_ids: NotRequired[list[int]]
@@ -27,12 +28,25 @@ class _Envelope(TypedDict):
     usage: Usage
 
 
+class CustomInput(TypedDict):
+    name: str
+    input: str
+
+
+class CustomToolCall(TypedDict):
+    id: str
+    type: Literal["custom"]
+    custom: CustomInput
+
+
 class AssistantMessage(TypedDict):
     role: Literal["assistant"]
     content: str | None
     refusal: None
     reasoning_content: NotRequired[str]
-    tool_calls: NotRequired[list[ToolCall]]
+    reasoning: NotRequired[str]
+    tool_calls: NotRequired[list[ToolCall | CustomToolCall]]
+    function_call: NotRequired[CalledFunction]
 
 
 class ChatLogprobs(TypedDict):
