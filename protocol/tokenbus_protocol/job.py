@@ -28,7 +28,7 @@ class Media(msgspec.Struct, frozen=True):
 Segment = list[int] | Media
 
 # Fields that a worker would ignore unless its card lists them in `job_options`.
-JOB_OPTIONS = ("allowed_token_ids", "bad_words", "logprob_token_ids")
+JOB_OPTIONS = ("allowed_token_ids", "bad_words", "logprob_token_ids", "timed")
 
 
 class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -63,6 +63,8 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     # For speech: its ISO 639-1 code, unless it is to be detected, and text that guides style and spelling.
     language: str | None = None
     hint: str = ""
+    # For speech: whether the report must have `window_ends`.
+    timed: bool = False
     # For embeddings. None leaves each to the model.
     dimensions: int | None = None
     normalize: bool | None = None
@@ -103,3 +105,6 @@ class PromptReport(msgspec.Struct, omit_defaults=True):
     vector: bytes = b""
     # Beside `scores`, if the engine knows: each token's place among all, 1 for the likeliest.
     ranks: list[int | None] | None = None
+    # For a timed job: the second at which each window of the audio ends, and the speech's language if known.
+    window_ends: list[float] = []
+    language: str | None = None

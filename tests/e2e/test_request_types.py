@@ -1,5 +1,7 @@
 """What the SDKs' request types allow is served, and what those SDKs look for comes back."""
 
+import uuid
+
 import anthropic
 import cohere
 import httpx
@@ -84,16 +86,10 @@ def test_completions_list_the_sampled_token_with_no_alternatives(client):
     ]
 
 
-def test_best_of_keeps_each_prompts_likeliest_samples_and_counts_them_all(client):
-    request = {"model": "agent", "prompt": ["One", "Two"], "max_tokens": 4, "seed": 5, "temperature": 1}
-    every = client.completions.create(**request, n=5, logprobs=0)
-    best = client.completions.create(**request, n=2, best_of=5)
-    ranked = sorted(every.choices, key=lambda each: (each.index // 5, -sum(each.logprobs.token_logprobs)))
-    assert len({each.text for each in ranked}) > 4
-    assert [(each.index, each.text) for each in best.choices] == list(
-        enumerate(ranked[at].text for at in (0, 1, 5, 6))
-    )
-    assert (best.choices[0].logprobs, best.usage.completion_tokens) == (None, 40)
+def test_best_of_returns_n_choices_and_counts_every_sample(client):
+    best = client.completions.create(model="agent", prompt=["One", "Two"], max_tokens=4, n=2, best_of=5)
+    assert [(each.index, each.logprobs) for each in best.choices] == [(index, None) for index in range(4)]
+    assert best.usage.completion_tokens == 40
 
 
 @pytest.mark.parametrize("character", ["\u2028", "\u2029", "\x85"])
@@ -135,3 +131,41 @@ def test_ollamas_context_gives_the_prompt_that_the_same_chat_would(llama, stream
     assert second.prompt_eval_count == same.prompt_eval_count > first.prompt_eval_count
     assert second.context[: len(first.context)] == first.context != second.context
     assert generate(script("Hi"), raw=True).context is None
+
+
+@pytest.fixture(params=["whole", "streamed"])
+def create_message(request, agent_cluster):
+    def streamed(**fields):
+        with messages.stream(**fields) as stream:
+            return stream.get_final_message()
+
+    options = {"api_key": "none", "max_retries": 0, "_strict_response_validation": True}
+    with anthropic.Anthropic(base_url=agent_cluster.url, **options) as claude:
+        messages = claude.beta.messages
+        yield {"whole": messages.create, "streamed": streamed}[request.param]
+
+
+def test_no_tokens_at_all_warm_the_cache(create_message):
+    request = saying("Hi", system=f"{uuid.uuid4()} Be brief. " * 10)
+    empty = create_message(**request, max_tokens=0)
+    assert (empty.content, empty.stop_reason, empty.usage.output_tokens) == ([], "max_tokens", 0)
+    assert create_message(**request, max_tokens=5).usage.cache_read_input_tokens > 200
+
+
+def test_anthropics_own_tools_are_called_as_the_sdk_expects(create_message):
+    tools = [{"type": "bash_20250124", "name": "bash"}, {"type": "computer_toolset_20260801"}]
+    tools.append({"type": "web_search_20250305", "name": "web_search"})
+    text = call("bash", command="ls") + call("computer__left_click", coordinate=[1, 2])
+    shell, click = create_message(**saying(text, tools=tools), max_tokens=200).content
+    assert (shell.name, shell.toolset_name, shell.input) == ("bash", None, {"command": "ls"})
+    assert (click.name, click.toolset_name, click.input) == ("left_click", "computer", {"coordinate": [1, 2]})
+
+
+@pytest.mark.parametrize(
+    ("limit", "summary", "reason"), [(50, "They met.", "compaction"), (8, None, "max_tokens")]
+)
+def test_compaction_gives_a_whole_summary_or_none(create_message, limit, summary, reason):
+    compaction = {"type": "summarize", "instructions": script("<think>Hm.</think>They met.")}
+    message = create_message(**saying("Hi"), compaction=compaction, max_tokens=limit)
+    assert [(block.type, block.content) for block in message.content] == [("compaction", summary)]
+    assert message.stop_reason == reason

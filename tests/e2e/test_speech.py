@@ -5,7 +5,13 @@ import json
 import httpx
 import openai
 import pytest
-from openai.types.audio import Transcription, TranscriptionTextDeltaEvent, TranscriptionTextDoneEvent
+from openai.types.audio import (
+    Transcription,
+    TranscriptionTextDeltaEvent,
+    TranscriptionTextDoneEvent,
+    TranscriptionVerbose,
+    TranslationVerbose,
+)
 
 from tests.support.audio import as_form, tone, wav
 from tests.support.cluster import Cluster
@@ -59,6 +65,28 @@ def test_the_sdk_gets_the_same_text_and_usage_in_every_way(site):
     assert audio.transcriptions.create(**request, response_format="text") == whole.text + "\n"
 
 
+def test_verbose_json_has_a_segment_for_each_window_that_is_not_silent(site):
+    request = {"model": "smol", "file": tone(70), "prompt": SCRIPT, "response_format": "verbose_json"}
+    heard = sdk(site).transcriptions.create(**request, languages=["de"], timestamp_granularities=["segment"])
+    heard = TranscriptionVerbose.model_validate(heard.to_dict())
+    assert (heard.language, heard.duration, heard.usage.seconds) == ("de", 70, 70)
+    assert [each.text for each in heard.segments] == ["Hi there", " Hi there", " Hi there"]
+    assert heard.text == "Hi there Hi there Hi there"
+    starts, ends = zip(*[(each.start, each.end) for each in heard.segments], strict=True)
+    assert (starts, ends[-1]) == ((0, *ends[:-1]), 70) and 20 <= ends[0] <= 30
+
+    silence = sdk(site).translations.create(**request | {"file": wav(bytes(32_000))})
+    silence = TranslationVerbose.model_validate(silence.to_dict())
+    assert (silence.text, silence.segments, silence.language, silence.duration) == ("", [], "en", 1)
+
+
+def test_subtitles_keep_the_text_inside_its_cue(site):
+    request = {"model": "smol", "file": tone(1.5), "keywords": ["[[[A & B\n\n--> <c>]]]"]}
+    srt, vtt = (sdk(site).transcriptions.create(**request, response_format=each) for each in ("srt", "vtt"))
+    assert srt == "1\n00:00:00,000 --> 00:00:01,500\nA & B -- > <c>\n\n"
+    assert vtt == "WEBVTT\n\n00:00:00.000 --> 00:00:01.500\nA &amp; B -- &gt; &lt;c&gt;\n\n"
+
+
 @pytest.mark.parametrize(
     ("fields", "field", "cause"),
     [
@@ -68,6 +96,8 @@ def test_the_sdk_gets_the_same_text_and_usage_in_every_way(site):
         ({"timestamp_granularities[]": "word"}, "timestamp_granularities", "not supported"),
         ({"known_speaker_names[]": "agent"}, "known_speaker_names", "not supported"),
         ({"include[]": "logprobs"}, "include", "not supported"),
+        ({"languages[]": "English"}, "languages", "ISO 639-1"),
+        ({"keywords[]": "a" * 8193}, "keywords", "at most 8192"),
         ({"language": "English"}, "language", "ISO 639-1"),
         ({"temperature": "nan"}, "temperature", "from 0 to 2"),
         ({"temperature": "warm"}, "temperature", "invalid"),

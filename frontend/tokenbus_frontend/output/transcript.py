@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Iterator
 
 from tokenbus_frontend.output.vocabulary import Vocabulary
 from tokenbus_frontend.request.events import Event, Finish, FinishReason, Text
@@ -10,6 +11,15 @@ from tokenbus_protocol.job import PromptReport, Scores
 # Whitespace, and Chinese and Japanese with their punctuation.
 _NEEDS_NO_SPACE = re.compile(r"[\s\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]")
 _Utf8Decoder = codecs.getincrementaldecoder("utf-8")
+
+
+class WindowEnd(Event, gc=False):
+    """A window of the audio is over, in a timed transcript. It has no text."""
+
+    # From the start of the audio.
+    seconds: float
+    # Of the speech, if it is known.
+    language: str | None
 
 
 class TranscriptOutput:
@@ -26,9 +36,11 @@ class TranscriptOutput:
         self._unsent_ids: list[int] = []
         self._starts_window = True
         self._last_character = " "
+        self._window_ends: Iterator[float] = iter(())
+        self._language: str | None = None
 
     def begin(self, report: PromptReport, events: list[Event]) -> None:
-        pass
+        self._window_ends, self._language = iter(report.window_ends), report.language
 
     def feed(self, token: int, scores: Scores | None, events: list[Event]) -> None:
         self.completion_tokens += 1
@@ -43,6 +55,9 @@ class TranscriptOutput:
             events.append(Text(self._choice, text, self._unsent_ids, None))
             self._unsent_ids, self._last_character = [], text[-1]
         self._starts_window |= ends_window
+        if ends_window and (seconds := next(self._window_ends, None)) is not None:
+            events.append(WindowEnd(self._choice, "", self._unsent_ids, None, seconds, self._language))
+            self._unsent_ids = []
 
     def finish(self, reason: FinishReason, events: list[Event]) -> None:
         self.done = True

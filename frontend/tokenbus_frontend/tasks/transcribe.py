@@ -7,6 +7,7 @@ from tokenbus_frontend.model.task import Output, Task
 from tokenbus_frontend.output.transcript import TranscriptOutput
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import GenerationRequest
+from tokenbus_frontend.request.errors import unsupported
 from tokenbus_protocol.job import Job, Media
 
 # The APIs have no way to say that a transcript was cut short, so no limit applies, not even a template's.
@@ -18,6 +19,7 @@ class Transcribe(Task, frozen=True):
     audio: bytes
     language: str | None
     hint: str
+    timed: bool = False
 
     def __repr__(self) -> str:
         return f"Transcribe(kind={self.kind!r}, language={self.language!r}, audio_bytes={len(self.audio)})"
@@ -31,6 +33,11 @@ class Transcribe(Task, frozen=True):
         return [Prompt([], self.hint, is_chat=False)]
 
     def jobs(self, request: GenerationRequest, model: Model, prompts: list[Prompt]) -> list[Job]:
+        if self.timed and "timed" not in model.card.job_options:
+            problem = (
+                "must be json or text: this model's workers are of an older release, which gives no times"
+            )
+            raise unsupported("response_format", problem)
         job = Job(
             prompt=[Media("audio", self.audio)],
             task=self.kind,
@@ -40,6 +47,7 @@ class Transcribe(Task, frozen=True):
             cache_salt=request.cache_salt,
             language=self.language,
             hint=self.hint,
+            timed=self.timed,
         )
         return [job]
 

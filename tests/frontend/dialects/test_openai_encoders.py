@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.openai_replies import CHAT, COMPLETIONS, body_for, chunks_of, fold
 from tokenbus_frontend.dialects.openai import parse_chat, parse_completion
+from tokenbus_frontend.generation.answer import Answer
 from tokenbus_frontend.request.errors import unavailable
 from tokenbus_frontend.request.events import Alternative, Finish, Text, TokenLogprob, Usage
 
@@ -77,3 +78,15 @@ def test_a_completion_lists_a_sampled_token_that_is_not_among_the_likeliest():
     events = [Finish(0, "", [7], [TokenLogprob(7, b"A", -3.0, [Alternative(8, b"B", -1.0)], 0)], "length")]
     (scores,) = fold(chunks(COMPLETIONS, events, logprobs=1)).choices[0].logprobs["top_logprobs"]
     assert list(scores.items()) == [("B", -1), ("A", -3)]
+
+
+def test_best_of_keeps_each_prompts_samples_with_the_best_logprob_per_token():
+    samples = {"a": [-2], "b": [-1, -1, -1], "": [], "c": [-9], "d": [-1], "e": [-3]}
+    answer = Answer(len(samples))
+    for choice, (text, logprobs) in enumerate(samples.items()):
+        answer.add(Text(choice, text, [0], [TokenLogprob(0, b"", each, [], 0)]) for each in logprobs)
+        answer.add([Finish(choice, "", [], [], "stop")])
+    reply = encoder_for(COMPLETIONS, prompt=["x", "y"], n=2, best_of=3).whole(answer, Usage())
+    assert [(each["index"], each["text"]) for each in reply["choices"]] == list(
+        enumerate(["bbb", "a", "d", "e"])
+    )

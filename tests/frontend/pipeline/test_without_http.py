@@ -88,5 +88,5 @@ async def test_preparing_leaves_the_request_as_it_can_be_run_again(services):
 
 async def test_a_refusal_is_raised_in_the_dialects_spelling(services):
     body = {"model": "agent", "messages": [{"role": "user", "content": "Hi"}], "max_completion_tokens": -1}
-    with pytest.raises(ApiError, match="`max_completion_tokens` must be at least 1"):
+    with pytest.raises(ApiError, match="`max_completion_tokens` must be from 0"):
         await run_rebuilt(services, CHAT, body)

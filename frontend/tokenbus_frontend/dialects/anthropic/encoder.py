@@ -6,6 +6,7 @@ from orjson import Fragment, dumps
 
 from tokenbus_frontend.dialects.anthropic import cut_json, signature
 from tokenbus_frontend.dialects.anthropic.errors import error_body
+from tokenbus_frontend.dialects.anthropic.tools import MEMBER_SEPARATOR
 from tokenbus_frontend.dialects.common import sse
 from tokenbus_frontend.dialects.common.ids import call_id
 from tokenbus_frontend.generation.answer import Answer, Block
@@ -38,6 +39,8 @@ class Display:
     hides_thinking: bool
     # Calls of these are sent only when they are over, so that a malformed one is never sent.
     held_tools: set[str | None]
+    # The toolsets offered, whose members the model knows as `TOOLSET__MEMBER`.
+    toolsets: tuple[str, ...] = ()
 
 
 class MessageEncoder(Encoder):
@@ -67,11 +70,11 @@ class MessageEncoder(Encoder):
         return self._start_message() + self._render(event)
 
     def keep_alive(self) -> bytes:
-        return self._start_message() + _frame("ping")
+        return self._start_message() + frame("ping")
 
     def end(self, usage: Usage) -> bytes:
-        delta = _frame("message_delta", delta=self._stop(self._finish, usage), usage=_usage(usage))
-        return delta + _frame("message_stop")
+        delta = frame("message_delta", delta=self._stop(self._finish, usage), usage=_usage(usage))
+        return delta + frame("message_stop")
 
     def error(self, error: ApiError) -> bytes:
         return b"event: error\n" + sse.frame(error_body(error))
@@ -86,7 +89,7 @@ class MessageEncoder(Encoder):
             return b""
         self._has_started = True
         usage = self._progress.usage()
-        return _frame(
+        return frame(
             "message_start", message=self._message([], Usage(usage.prompt_tokens, usage.cached_tokens))
         )
 
@@ -116,23 +119,26 @@ class MessageEncoder(Encoder):
         self._open = kind
         self._passing = None if kind is Reasoning and self._display.hides_thinking else kind
         self._head = _DELTA_HEAD % (self._index, _DELTA_KEYS[kind])
-        return _frame("content_block_start", index=self._index, content_block=self._empty_block(first))
+        return frame("content_block_start", index=self._index, content_block=self._empty_block(first))
 
     def _stop_block(self) -> bytes:
         kind, self._open, self._passing = self._open, None, None
         if kind is None:
             return b""
-        stop = _frame("content_block_stop", index=self._index)
+        stop = frame("content_block_stop", index=self._index)
         if kind is not Reasoning:
             return stop
         delta = {"type": "signature_delta", "signature": self._signature("".join(self._hidden))}
         self._hidden.clear()
-        return _frame("content_block_delta", index=self._index, delta=delta) + stop
+        return frame("content_block_delta", index=self._index, delta=delta) + stop
 
     def _empty_block(self, first: Event) -> Json:
         if isinstance(first, CallStart):
             id = call_id("toolu_", self._progress.request.id, first.choice, first.index)
-            return {"type": "tool_use", "id": id, "name": first.name, "input": {}}
+            block = {"type": "tool_use", "id": id, "name": first.name, "input": {}}
+            toolset, _, member = first.name.partition(MEMBER_SEPARATOR)
+            is_member = member and toolset in self._display.toolsets
+            return block | {"name": member, "toolset_name": toolset} if is_member else block
         if isinstance(first, Reasoning):
             return {"type": "thinking", "thinking": "", "signature": ""}
         return {"type": "text", "text": ""}
@@ -184,5 +190,5 @@ def _usage(usage: Usage) -> Json:
     }
 
 
-def _frame(kind: str, **members: object) -> bytes:
+def frame(kind: str, **members: object) -> bytes:
     return b"event: %b\n%b" % (kind.encode(), sse.frame({"type": kind, **members}))

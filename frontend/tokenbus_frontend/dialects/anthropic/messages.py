@@ -7,6 +7,7 @@ import msgspec
 from starlette.requests import Request
 
 from tokenbus_frontend.dialects.anthropic.blocks import Block
+from tokenbus_frontend.dialects.anthropic.compaction import Compaction, CompactionEncoder
 from tokenbus_frontend.dialects.anthropic.encoder import Display, MessageEncoder
 from tokenbus_frontend.dialects.anthropic.errors import THREAD_UNSUPPORTED
 from tokenbus_frontend.dialects.anthropic.tools import ToolChoice, ToolDefinition, parse_toolset
@@ -22,7 +23,6 @@ from tokenbus_frontend.request.validation import validate_conversation
 from tokenbus_protocol.job import Grammar
 
 UNSUPPORTED: Unsupported = {
-    "compaction": (),
     "container": (),
     "ec_transfer_params": ({},),
     "kv_transfer_params": ({},),
@@ -62,17 +62,26 @@ class MessagesFields(msgspec.Struct, kw_only=True):
     top_k: ranges.TopK | None = None
     stop_sequences: list[str] | None = None
     stream: bool | None = None
+    compaction: Compaction | None = None
     chat_template_kwargs: Json | None = None
     cache_salt: str | None = None
 
 
 def parse_messages(body: Json) -> Call:
     fields = _fields(body)
+    conversation = _conversation(fields)
+    request = _request(fields, conversation)
+    if fields.compaction is not None:
+        fields.compaction.ask(conversation)
+        # These are for the conversation's answers.
+        request.grammar, request.sampling.stop = None, []
+        return Call(request, CompactionEncoder)
     display = Display(
         hides_thinking=fields.thinking is not None and fields.thinking.display == "omitted",
         held_tools={tool.name for tool in fields.tools or () if tool.eager_input_streaming is False},
+        toolsets=tuple(filter(None, (tool.toolset for tool in fields.tools or ()))),
     )
-    return Call(_request(fields, _conversation(fields)), partial(MessageEncoder, display))
+    return Call(request, partial(MessageEncoder, display))
 
 
 async def count_tokens(request: Request, pipeline: Pipeline) -> Json:

@@ -20,6 +20,12 @@ class ToolUseBlock(msgspec.Struct, tag="tool_use"):
     id: str
     name: str
     input: Json
+    toolset_name: str | None = None
+
+
+class CompactionBlock(msgspec.Struct, tag="compaction"):
+    content: str | None
+    signature: str | None = None
 
 
 class OutputDetails(TypedDict):
@@ -39,9 +45,9 @@ class Message(TypedDict):
     type: Literal["message"]
     role: Literal["assistant"]
     model: str
-    content: list[TextBlock | ThinkingBlock | ToolUseBlock]
+    content: list[TextBlock | ThinkingBlock | ToolUseBlock | CompactionBlock]
     stop_reason: Literal[
-        "end_turn", "stop_sequence", "tool_use", "max_tokens", "model_context_window_exceeded"
+        "end_turn", "stop_sequence", "tool_use", "max_tokens", "model_context_window_exceeded", "compaction"
     ]
     stop_sequence: str | None
     usage: Usage

@@ -1,8 +1,12 @@
 """Renders a transcript."""
 
+import math
+
 from tokenbus_frontend.dialects.common import sse
 from tokenbus_frontend.dialects.common.openai_errors import error_body
+from tokenbus_frontend.dialects.openai import subtitles
 from tokenbus_frontend.generation.answer import Answer
+from tokenbus_frontend.output.transcript import WindowEnd
 from tokenbus_frontend.pipeline.dialect import Encoder, Json, Progress
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.request.events import Event, Usage
@@ -35,6 +39,31 @@ class TranscriptEncoder(Encoder):
     def whole(self, answer: Answer, usage: Usage) -> Json | str:
         text = answer.choices[0].text
         return f"{text}\n" if self._is_plain_text else _transcript(text, usage)
+
+
+class TimedEncoder(TranscriptEncoder):
+    """For the formats that have times, none of which is streamed."""
+
+    def __init__(self, form: str, task: str, progress: Progress) -> None:
+        super().__init__(False, progress)
+        self._form = form
+        self._task = task
+        self._temperature = progress.request.sampling.temperature or 0.0
+
+    def whole(self, answer: Answer, usage: Usage) -> Json | str:
+        [choice] = answer.choices
+        segments = subtitles.segments_of(choice.events)
+        if self._form != "verbose_json":
+            return subtitles.srt(segments) if self._form == "srt" else subtitles.vtt(segments)
+        last = next(event for event in reversed(choice.events) if isinstance(event, WindowEnd))
+        return {
+            "task": self._task,
+            "language": "en" if self._task == "translate" else last.language or "unknown",
+            "duration": last.seconds,
+            "text": choice.text,
+            "segments": [subtitles.verbose_segment(*each, self._temperature) for each in enumerate(segments)],
+            "usage": {"type": "duration", "seconds": math.ceil(last.seconds)},
+        }
 
 
 def _transcript(text: str, usage: Usage) -> Json:

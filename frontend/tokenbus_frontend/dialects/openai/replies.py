@@ -130,6 +130,28 @@ class TranscriptUsage(TypedDict):
     total_tokens: int
 
 
+class DurationUsage(TypedDict):
+    type: Literal["duration"]
+    seconds: int
+
+
+class TranscriptSegment(TypedDict):
+    id: int
+    seek: int
+    start: float
+    end: float
+    text: str
+    tokens: list[int]
+    temperature: float
+    compression_ratio: float
+    avg_logprob: float
+    no_speech_prob: float
+
+
 class Transcript(TypedDict):
     text: str
-    usage: TranscriptUsage
+    usage: TranscriptUsage | DurationUsage
+    task: NotRequired[Literal["transcribe", "translate"]]
+    language: NotRequired[str]
+    duration: NotRequired[float]
+    segments: NotRequired[list[TranscriptSegment]]

@@ -53,6 +53,7 @@ class _Recognizer:
     def __init__(self, speech: SimSpeech, job: Job) -> None:
         self._speech = speech
         self._job = job
+        self.language: str | None = job.language or "en"
         self._hint: list[int] = speech.tokenizer.encode(job.hint, add_special_tokens=False).ids
 
     async def prompt_tokens(self, window: Samples) -> int:

@@ -12,6 +12,8 @@ class Recognizer(Protocol):
     window_seconds: float
     # Whether it needs `detect_language` and `set_language` before `recognize`.
     lacks_language: bool
+    # The ISO 639-1 code, once it is given or detected.
+    language: str | None
 
     async def prompt_tokens(self, window: Samples) -> int: ...
 

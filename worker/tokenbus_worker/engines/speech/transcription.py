@@ -25,6 +25,7 @@ _DECODERS = Decoders()
 class Transcription:
     def __init__(self, job: Job, recognizer: Recognizer, eos: int, most_seconds: float) -> None:
         self._data = b"".join(clip.data for clip in job.media())
+        self._is_timed = job.timed
         self._recognizer = recognizer
         self._eos = eos
         self._most_seconds = most_seconds
@@ -36,13 +37,16 @@ class Transcription:
 
     async def _transcribe(self, resumed: list[int], sink: Sink) -> None:
         recognizer = self._recognizer
-        count, prompt_tokens, first_sound = await self._survey()
+        ends, prompt_tokens, first_sound = await self._survey()
+        count = len(ends)
         sink.accept(prompt_tokens)
         opening = []
         if recognizer.lacks_language and first_sound is not None:
             opening = [] if resumed else [await recognizer.detect_language(first_sound)]
             recognizer.set_language((resumed or opening)[0])
         report: PromptReport | None = PromptReport(prompt_tokens)
+        if self._is_timed:
+            report = PromptReport(prompt_tokens, window_ends=ends, language=recognizer.language)
         done = resumed.count(self._eos)
         if done >= count:
             sink.emit([], None, "stop", report)
@@ -61,18 +65,20 @@ class Transcription:
                 task.cancel()
             await asyncio.gather(*running, return_exceptions=True)
 
-    async def _survey(self) -> tuple[int, int, Samples | None]:
+    async def _survey(self) -> tuple[list[float], int, Samples | None]:
         """Decodes all and keeps one window: an hour of samples is 115 MB, and decoding again is cheap."""
         await _DECODERS.run(lambda: check_length(self._data, self._most_seconds))
-        count, prompt_tokens, first_sound = 0, 0, None
+        ends: list[float] = []
+        samples, prompt_tokens, first_sound = 0, 0, None
         async for window in self._windows():
-            count += 1
+            samples += len(window)
+            ends.append(round(samples / self._recognizer.rate, 3))
             prompt_tokens += await self._recognizer.prompt_tokens(window)
             if first_sound is None and not is_silent(window):
                 first_sound = window
-        if not count:
+        if not ends:
             raise Refusal("The audio is empty", "file")
-        return count, prompt_tokens, first_sound
+        return ends, prompt_tokens, first_sound
 
     async def _windows(self, skip: int = 0) -> AsyncIterator[Samples]:
         rate = self._recognizer.rate

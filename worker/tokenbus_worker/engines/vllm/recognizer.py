@@ -37,10 +37,10 @@ class VllmRecognizer:
         self._hint = model.encode(f" {job.hint.strip()}") if job.hint.strip() else []
         self._text_tokens: int | None = None
         try:
-            self._language: str | None = model.interface.validate_language(job.language)
+            self.language: str | None = model.interface.validate_language(job.language)
         except (ValueError, VLLMValidationError) as error:
             raise Refusal(str(error), "language") from error
-        self.lacks_language = self._language is None and model.interface.supports_explicit_language_detection
+        self.lacks_language = self.language is None and model.interface.supports_explicit_language_detection
 
     async def warm_up(self) -> None:
         await self.recognize(np.zeros(self.rate, np.int16))
@@ -61,7 +61,7 @@ class VllmRecognizer:
         return int(completion.token_ids[0])
 
     def set_language(self, token: int) -> None:
-        self._language = self._model.interface.parse_language_detection_output([token], self._model.tokenizer)
+        self.language = self._model.interface.parse_language_detection_output([token], self._model.tokenizer)
 
     async def recognize(self, window: Samples, *, penalize_repeats: bool = False) -> list[int] | None:
         model, prompt = self._model, await self._prompt(window)
@@ -81,13 +81,13 @@ class VllmRecognizer:
 
     def join(self, first: list[int], second: list[int]) -> list[int]:
         model = self._model
-        is_unspaced = self._job.task == "transcribe" and self._language in model.interface.no_space_languages
+        is_unspaced = self._job.task == "transcribe" and self.language in model.interface.no_space_languages
         texts = [model.decode(tokens).strip() for tokens in (first, second)]
         return model.encode(("" if is_unspaced else " ").join(filter(None, texts)))
 
     async def _prompt(self, window: Samples) -> Any:
         # Until the language is detected, another stands in to count the tokens.
-        language = self._language or ("en" if self.lacks_language else None)
+        language = self.language or ("en" if self.lacks_language else None)
         prompt = await self._model.prompt(window, self._job.task, language, self._hint)
         if (length := len(self._model.token_ids(prompt))) >= self._card.max_model_len:
             raise Refusal(

@@ -75,7 +75,8 @@ class SpeechToText(Task):
                 raise StartupError(f"vLLM loaded the model but could not run it: {error!r}") from error
             logger.warning("This model will not transcribe, since a trial failed: %r", error)
             return card
-        return msgspec.structs.replace(card, abilities=[*card.abilities, *self._model.abilities])
+        abilities, options = [*card.abilities, *self._model.abilities], {*card.job_options, "timed"}
+        return msgspec.structs.replace(card, abilities=abilities, job_options=sorted(options))
 
     async def run(
         self,
