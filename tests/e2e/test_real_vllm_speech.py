@@ -88,6 +88,9 @@ def test_the_language_is_detected_and_a_translation_is_english(client):
     translated = client.audio.translations.create(model="whisper", file=clip, response_format="text")
     assert detected.text == told.text and {"ich", "das", "ist"} & set(words(told.text))
     assert {"i", "is", "my", "and"} & set(words(translated)), translated
+    timed = transcribe(client, clip, response_format="verbose_json")
+    assert (timed.language, [each.text for each in timed.segments]) == ("de", [told.text])
+    assert timed.duration == pytest.approx(len(clip) / 32_000, abs=0.1)
 
 
 def test_a_prompt_guides_the_style_and_may_be_of_any_length(client):

@@ -15,6 +15,7 @@ from tests.support.tool_model import WEATHER_SCHEMA, call, script
 WEATHER = {"name": "weather", "parameters": WEATHER_SCHEMA}
 GRAMMAR = {"type": "grammar", "grammar": {"syntax": "regex", "definition": "SELECT .+"}}
 SQL = {"type": "custom", "custom": {"name": "sql", "description": "Runs a query", "format": GRAMMAR}}
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
 BROKEN = '<tool_call>\n{"name": "weather", "arguments": {"city": oops}}\n</tool_call>'
 
 
@@ -74,6 +75,12 @@ def test_a_function_call_that_the_limit_cuts_keeps_its_arguments_so_far(chat):
     [choice] = chat(**saying(call(city="a " * 60), functions=[WEATHER], max_tokens=40))
     assert choice.message.function_call.arguments.startswith('{"city": "a a')
     assert choice.finish_reason == "length"
+
+
+def test_a_response_takes_a_top_p_of_zero(client):
+    assert (
+        client.responses.create(model="agent", input=script("Yes"), top_p=0, store=False).output_text == "Yes"
+    )
 
 
 def test_completions_list_the_sampled_token_with_no_alternatives(client):

@@ -65,6 +65,7 @@ def test_the_sdk_gets_the_same_text_and_usage_in_every_way(site):
     assert audio.transcriptions.create(**request, response_format="text") == whole.text + "\n"
 
 
+@pytest.mark.filterwarnings("ignore:deprecated")
 def test_verbose_json_has_a_segment_for_each_window_that_is_not_silent(site):
     request = {"model": "smol", "file": tone(70), "prompt": SCRIPT, "response_format": "verbose_json"}
     heard = sdk(site).transcriptions.create(**request, languages=["de"], timestamp_granularities=["segment"])

@@ -15,7 +15,7 @@ on_both_routes = pytest.mark.parametrize("path", [CHAT, COMPLETIONS])
 
 
 def encoder_for(path, **fields):
-    call = (parse_chat if path == CHAT else parse_completion)(body_for(path, "hi", stream=True, **fields))
+    call = (parse_chat if path == CHAT else parse_completion)(body_for(path, "hi", stream=True) | fields)
     progress = SimpleNamespace(request=call.request, prompt_token_ids=lambda _: [1, 2], usage=lambda: USAGE)
     return call.encoder(progress)
 
@@ -86,7 +86,7 @@ def test_best_of_keeps_each_prompts_samples_with_the_best_logprob_per_token():
     for choice, (text, logprobs) in enumerate(samples.items()):
         answer.add(Text(choice, text, [0], [TokenLogprob(0, b"", each, [], 0)]) for each in logprobs)
         answer.add([Finish(choice, "", [], [], "stop")])
-    reply = encoder_for(COMPLETIONS, prompt=["x", "y"], n=2, best_of=3).whole(answer, Usage())
+    reply = encoder_for(COMPLETIONS, prompt=["x", "y"], n=2, best_of=3, stream=False).whole(answer, Usage())
     assert [(each["index"], each["text"]) for each in reply["choices"]] == list(
         enumerate(["bbb", "a", "d", "e"])
     )
