@@ -7,7 +7,6 @@ from tokenbus_frontend.dialects.common.openai_replies import (
     ChosenToken,
     FinishReason,
     PromptToken,
-    ToolCall,
     Usage,
 )
 
@@ -33,10 +32,11 @@ class CustomInput(TypedDict):
     input: str
 
 
-class CustomToolCall(TypedDict):
+class ChatToolCall(TypedDict):
     id: str
-    type: Literal["custom"]
-    custom: CustomInput
+    type: Literal["function", "custom"]
+    function: NotRequired[CalledFunction]
+    custom: NotRequired[CustomInput]
 
 
 class AssistantMessage(TypedDict):
@@ -45,7 +45,7 @@ class AssistantMessage(TypedDict):
     refusal: None
     reasoning_content: NotRequired[str]
     reasoning: NotRequired[str]
-    tool_calls: NotRequired[list[ToolCall | CustomToolCall]]
+    tool_calls: NotRequired[list[ChatToolCall]]
     function_call: NotRequired[CalledFunction]
 
 
@@ -124,15 +124,11 @@ class ModelList(TypedDict):
 
 
 class TranscriptUsage(TypedDict):
-    type: Literal["tokens"]
-    input_tokens: int
-    output_tokens: int
-    total_tokens: int
-
-
-class DurationUsage(TypedDict):
-    type: Literal["duration"]
-    seconds: int
+    type: Literal["tokens", "duration"]
+    input_tokens: NotRequired[int]
+    output_tokens: NotRequired[int]
+    total_tokens: NotRequired[int]
+    seconds: NotRequired[int]
 
 
 class TranscriptSegment(TypedDict):
@@ -150,7 +146,7 @@ class TranscriptSegment(TypedDict):
 
 class Transcript(TypedDict):
     text: str
-    usage: TranscriptUsage | DurationUsage
+    usage: TranscriptUsage
     task: NotRequired[Literal["transcribe", "translate"]]
     language: NotRequired[str]
     duration: NotRequired[float]
