@@ -33,7 +33,9 @@ def stream(url, **body):
 
 def events_of(text):
     events = []
-    for frame in text.removesuffix("\n\n").split("\n\n"):
+    *frames, done, rest = text.split("\n\n")
+    assert (done, rest) == ("data: [DONE]", "")
+    for frame in frames:
         name, data = frame.split("\n")
         event = _EVENT.validate_json(data.removeprefix("data: "), strict=True)
         assert (name, event.sequence_number) == (f"event: {event.type}", len(events))

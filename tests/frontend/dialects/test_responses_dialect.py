@@ -96,7 +96,7 @@ def test_bad_request_is_refused_with_its_field(body, field):
 
 def test_keep_alive_and_failure_carry_the_output_so_far():
     call = parsed(stream=True)
-    encoder = call.encoder(SimpleNamespace(request=call.request))
+    encoder = call.encoder(SimpleNamespace(request=call.request, job=lambda choice: None))
     data = encoder.begin() + encoder.event(Text(0, "Hel", [1], None)) + encoder.keep_alive()
     *_, alive, error, failed = events_of((data + encoder.error(unavailable("Gone", "no_worker"))).decode())
     assert alive["type"] == "response.in_progress"

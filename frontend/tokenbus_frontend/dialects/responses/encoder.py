@@ -14,6 +14,7 @@ from tokenbus_frontend.dialects.responses.output import (
     Notice,
     OutputItem,
     ReasoningItem,
+    SummarisedItem,
 )
 from tokenbus_frontend.generation.answer import Answer
 from tokenbus_frontend.pipeline.dialect import Encoder, Json, Progress
@@ -30,12 +31,14 @@ from tokenbus_frontend.request.events import (
     Usage,
 )
 
+_DONE = b"data: [DONE]\n\n"
+
 
 class ResponseEncoder(Encoder):
     def __init__(self, exchange: Exchange, progress: Progress) -> None:
         self._exchange = exchange
         self._id = progress.request.id
-        self._envelope = envelope(exchange, progress.request)
+        self._envelope = envelope(exchange, progress.request, progress.job(0))
         self._sequence = -1
         # The items that the stream has announced, and those of them that the response keeps.
         self._announced: list[OutputItem] = []
@@ -70,7 +73,7 @@ class ResponseEncoder(Encoder):
 
     def end(self, usage: Usage) -> bytes:
         response = self._final(usage, None)
-        return self._frames([(response["status"], {"response": response})])
+        return self._frames([(response["status"], {"response": response})]) + _DONE
 
     def error(self, error: ApiError) -> bytes:
         if self._open is not None:
@@ -81,7 +84,7 @@ class ResponseEncoder(Encoder):
         failure = {"status": "failed", "store": False, "error": {"code": code, "message": error.message}}
         response = self._response(self._kept) | failure | {"completed_at": None, "incomplete_details": None}
         notice = self._frame("error", flat | error_body(error))
-        return notice + self._frames([("failed", {"response": response})])
+        return notice + self._frames([("failed", {"response": response})]) + _DONE
 
     def whole(self, answer: Answer, usage: Usage) -> Json:
         return self._final(usage, answer)
@@ -91,7 +94,8 @@ class ResponseEncoder(Encoder):
         index = len(self._announced)
         match event:
             case Text() | Reasoning():
-                item = (MessageItem if isinstance(event, Text) else ReasoningItem)(self._id, index)
+                thought = SummarisedItem if self._exchange.fields.summary else ReasoningItem
+                item = (MessageItem if isinstance(event, Text) else thought)(self._id, index)
                 return self._close("completed") + self._start(item, type(event)) + self.event(event)
             case CallStart():
                 target = self._exchange.tools.target(event.name)

@@ -1,6 +1,6 @@
 """The fields of a request for a response, other than `input`."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -49,8 +49,14 @@ class TextFields(msgspec.Struct):
     verbosity: str | None = None
 
 
+Summary = Literal["auto", "concise", "detailed", "none"]
+
+
 class ReasoningFields(msgspec.Struct):
     effort: str | None = None
+    summary: Summary | None = None
+    # The older name.
+    generate_summary: Summary | None = None
 
 
 class ResponseFields(SamplingFields, kw_only=True):
@@ -63,6 +69,7 @@ class ResponseFields(SamplingFields, kw_only=True):
     tools: list[ToolFields] | None = None
     tool_choice: Choice | None = None
     parallel_tool_calls: bool | None = None
+    max_tool_calls: Annotated[int, msgspec.Meta(ge=0)] | None = None
     text: TextFields | None = None
     reasoning: ReasoningFields | None = None
     include: list[str] | None = None
@@ -85,6 +92,11 @@ class ResponseFields(SamplingFields, kw_only=True):
     @property
     def effort(self) -> str | None:
         return None if self.reasoning is None else self.reasoning.effort
+
+    @property
+    def summary(self) -> str | None:
+        asked = self.reasoning and (self.reasoning.summary or self.reasoning.generate_summary)
+        return None if asked == "none" else asked
 
     @property
     def text_format(self) -> TextFormat:

@@ -9,6 +9,7 @@ _PREFIXES = {
     "function_call_output": "fco",
     "custom_tool_call": "ctc",
     "custom_tool_call_output": "ctco",
+    "compaction": "cmp",
 }
 _ITEM_ID = re.compile(r"[a-z]+_([0-9a-f]{32})[io][0-9]+")
 
@@ -16,7 +17,8 @@ RESPONSE_PREFIX = "resp_"
 
 
 def item_id(response_id: str, kind: str, index: int, *, is_input: bool = False) -> str:
-    return f"{_PREFIXES[kind]}_{response_id.removeprefix(RESPONSE_PREFIX)}{'i' if is_input else 'o'}{index}"
+    prefix = _PREFIXES.get(kind, "item")
+    return f"{prefix}_{response_id.removeprefix(RESPONSE_PREFIX)}{'i' if is_input else 'o'}{index}"
 
 
 def response_of(item_id: str) -> str | None:

@@ -78,6 +78,40 @@ class ReasoningItem(_ItemWithPart):
         return {"summary": [], "content": [self.part()]}
 
 
+class SummarisedItem(OutputItem):
+    """Reasoning for a client that asks for a summary. Open models write none, so it is the whole text.
+
+    Clients replay one member or the other, and either then gives the same prompt.
+    """
+
+    type = "reasoning"
+    text_event = "reasoning_summary_text"
+
+    def __init__(self, response_id: str, index: int) -> None:
+        super().__init__(response_id, index)
+        self.place["summary_index"] = 0
+
+    def part(self) -> Json:
+        return {"type": "summary_text", "text": self.text}
+
+    def members(self) -> Json:
+        return {"summary": [self.part()], "content": [{"type": "reasoning_text", "text": self.text}]}
+
+    def opening(self) -> list[Notice]:
+        begun = self.render() | {"summary": [], "content": []}
+        return [
+            ("output_item.added", {"output_index": self.index, "item": begun}),
+            ("reasoning_summary_part.added", self.place | {"part": self.part()}),
+        ]
+
+    def closing(self) -> list[Notice]:
+        return [
+            (f"{self.text_event}.done", self.place | {"text": self.text}),
+            ("reasoning_summary_part.done", self.place | {"part": self.part()}),
+            *super().closing(),
+        ]
+
+
 class MessageItem(_ItemWithPart):
     type = "message"
     text_event = "output_text"

@@ -77,8 +77,11 @@ class Response(TypedDict):
     instructions: str | None
     previous_response_id: str | None
     max_output_tokens: int | None
-    temperature: float | None
-    top_p: float | None
+    max_tool_calls: int | None
+    temperature: float
+    top_p: float
+    presence_penalty: float
+    frequency_penalty: float
     top_logprobs: int
     tools: list[ToolFields]
     tool_choice: Choice
