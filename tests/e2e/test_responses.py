@@ -89,6 +89,32 @@ def test_logprobs_spell_the_answer(url, asking, alternatives):
     assert [entry for event in deltas for entry in event["logprobs"]] == entries
 
 
+def test_a_summary_streams_and_either_member_replays_as_the_same_prompt(url, client):
+    asked = [{"role": "user", "content": script(f"<think>Hm, so.</think>{call(city='Paris')}")}]
+    body = {"tools": [WEATHER], "reasoning": {"summary": "auto"}}
+    events = stream(url, input=asked, **body)
+    response = events[-1]["response"]
+    thought, called = response["output"]
+    about = [event for event in events if event.get("output_index") == 0]
+    assert " ".join(dict.fromkeys(event["type"].removeprefix("response.") for event in about)) == (
+        "output_item.added reasoning_summary_part.added reasoning_summary_text.delta "
+        "reasoning_summary_text.done reasoning_summary_part.done output_item.done"
+    )
+    assert "".join(event.get("delta", "") for event in about) == "Hm, so."
+    assert thought["summary"] == [{"type": "summary_text", "text": "Hm, so."}]
+    assert response["reasoning"]["summary"] == "auto"
+    assert comparable(create(url, input=asked, **body)) == comparable(response)
+    with client.responses.stream(model="agent", input=asked, **body) as accumulator:
+        assert accumulator.get_final_response().output[0].summary[0].text == "Hm, so."
+
+    def count(*items):
+        result = {"type": "function_call_output", "call_id": called["call_id"], "output": "Sun"}
+        reply = post(url, "/responses/input_tokens", input=[*asked, *items, called, result], **body)
+        return reply.json()["input_tokens"]
+
+    assert count(thought) == count(thought | {"content": None}) == count(thought | {"summary": []}) > count()
+
+
 def test_input_tokens_counts_what_generating_reports(url):
     earlier = create(url, input=script("Hello."))["id"]
     body = {

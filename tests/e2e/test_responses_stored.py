@@ -9,6 +9,8 @@ from openai.types.responses import ResponseItemList
 from tests.support.responses import WEATHER, create, http, post, stream, summary
 from tests.support.tool_model import call, script
 
+THOUGHT = "<think>Hm.</think>Yes."
+
 
 @pytest.fixture
 def urls(agent_cluster):
@@ -53,15 +55,15 @@ async def stored_bytes(cluster):
 def test_each_turn_takes_the_same_space_however_long_the_conversation(agent_cluster, urls, resends):
     items, previous, sizes = [], None, []
     for turn in range(10):
-        question = {"role": "user", "content": random.Random(turn).randbytes(150).hex() + script("Yes.")}
+        question = {"role": "user", "content": random.Random(turn).randbytes(150).hex() + script(THOUGHT)}
         items.append(question)
         body = {"input": items} if resends else {"input": [question], "previous_response_id": previous}
-        response = create(urls[turn % 2], **body)
+        response = create(urls[turn % 2], reasoning={"summary": "auto"}, **body)
         items, previous = items + response["output"], response["id"]
         sizes.append(asyncio.run(stored_bytes(agent_cluster)))
     assert sizes[9] - sizes[8] < 1.1 * (sizes[1] - sizes[0])
-    assert list(map(summary, listed(urls[0], previous, order="asc")["data"]))[::2] == [
-        ("message", item["content"]) for item in items[::2]
+    assert list(map(summary, listed(urls[0], previous, order="asc", limit=100)["data"]))[::3] == [
+        ("message", item["content"]) for item in items[::3]
     ]
 
 
@@ -117,7 +119,6 @@ def test_unknown_id_is_not_found(urls, id):
         ("GET", "/resp_1/input_items?limit=0", "limit"),
         ("GET", "/resp_1/input_items?order=up", "order"),
         ("POST", "/resp_1/cancel", None),
-        ("POST", "/compact", None),
     ],
 )
 def test_what_cannot_be_done_is_refused(urls, method, path, field):

@@ -101,8 +101,12 @@ SPEECH_SPEAKERS = dict.fromkeys(
 
 # Routes that continue no conversation, and so fit none of the tests that script a model's answer.
 OTHER_SPEAKERS = {**EMBEDDING_SPEAKERS, **SPEECH_SPEAKERS}
-ALL_SPEAKERS = SPEAKERS | OTHER_SPEAKERS
-OTHER_PATHS = [path for route in ROUTES if route.paths[0] in OTHER_SPEAKERS for path in route.paths]
+# Its prompt is more than the conversation, and its reply hides what the model wrote.
+_COMPACTION = {"/v1/responses/compact": Speaker(lambda messages, ids: {"input": messages}, None, None)}
+ALL_SPEAKERS = SPEAKERS | OTHER_SPEAKERS | _COMPACTION
+OTHER_PATHS = [
+    path for route in ROUTES if route.paths[0] in OTHER_SPEAKERS | _COMPACTION for path in route.paths
+]
 TEXT_PATHS = [path for path in GENERATING_PATHS if path not in OTHER_PATHS]
 
 

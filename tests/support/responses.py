@@ -11,6 +11,34 @@ from tests.support.tool_model import WEATHER_SCHEMA
 WEATHER = {"type": "function", "name": "weather", "parameters": WEATHER_SCHEMA}
 _EVENT = TypeAdapter(ResponseStreamEvent)
 _VARYING = {"id", "call_id", "created_at", "completed_at", "cached_tokens"}
+# What Open Responses requires of a response, beyond what the SDK's types do.
+_NEVER_NULL = [
+    "status",
+    "truncation",
+    "text",
+    "temperature",
+    "top_p",
+    "presence_penalty",
+    "frequency_penalty",
+    "top_logprobs",
+    "store",
+    "background",
+    "service_tier",
+    "metadata",
+]
+_PRESENT = [
+    "completed_at",
+    "incomplete_details",
+    "previous_response_id",
+    "instructions",
+    "error",
+    "reasoning",
+    "usage",
+    "max_output_tokens",
+    "max_tool_calls",
+    "safety_identifier",
+    "prompt_cache_key",
+]
 http = httpx.Client(timeout=120, trust_env=False)
 
 
@@ -22,7 +50,13 @@ def create(url, **body):
     reply = post(url, **body)
     assert reply.status_code == 200, reply.text
     Response.model_validate_json(reply.text, strict=True)
+    assert_is_open_response(reply.json())
     return reply.json()
+
+
+def assert_is_open_response(response):
+    assert [name for name in _NEVER_NULL if response.get(name) is None] == []
+    assert [name for name in _PRESENT if name not in response] == []
 
 
 def stream(url, **body):
@@ -40,6 +74,8 @@ def events_of(text):
         event = _EVENT.validate_json(data.removeprefix("data: "), strict=True)
         assert (name, event.sequence_number) == (f"event: {event.type}", len(events))
         events.append(json.loads(data.removeprefix("data: ")))
+        if "response" in events[-1]:
+            assert_is_open_response(events[-1]["response"])
     return events
 
 

@@ -1,7 +1,9 @@
 """A model card, made ready for use."""
 
 import time
+from typing import TypeGuard
 
+from tokenbus_frontend.model.fitting import fitted
 from tokenbus_frontend.model.task import Task
 from tokenbus_frontend.output.decoder import OutputDecoder
 from tokenbus_frontend.prompt.builder import PromptBuilder
@@ -38,15 +40,29 @@ class Model:
 
     def text_prompts(self, request: GenerationRequest) -> list[Prompt]:
         for source in request.prompts:
-            refuse_hopeless(source, self)
-        add_special_tokens, salt = request.add_special_tokens, request.cache_salt
-        prompts = [
-            self.prompts.build(source, add_special_tokens=add_special_tokens, cache_salt=salt)
-            for source in request.prompts
-        ]
+            if not _may_shorten(source):
+                refuse_hopeless(source, self)
+        prompts = [self._text_prompt(source, request) for source in request.prompts]
         if request.truncate_prompt_tokens is None:
             return prompts
         return [truncated(prompt, request, self.card, self.outputs.vocabulary.decode) for prompt in prompts]
+
+    def _text_prompt(self, source: PromptSource, request: GenerationRequest) -> Prompt:
+        def build(source: PromptSource) -> Prompt:
+            special, salt = request.add_special_tokens, request.cache_salt
+            return self.prompts.build(source, add_special_tokens=special, cache_salt=salt)
+
+        def build_unless_hopeless(ending: Conversation) -> Prompt:
+            refuse_hopeless(ending, self)
+            return build(ending)
+
+        if _may_shorten(source):
+            return fitted(source, build_unless_hopeless, self.card.max_model_len, request.sampling.max_tokens)
+        return build(source)
+
+
+def _may_shorten(source: PromptSource) -> TypeGuard[Conversation]:
+    return isinstance(source, Conversation) and source.overflow != "refuse"
 
 
 def refuse_hopeless(source: PromptSource, model: Model) -> None:

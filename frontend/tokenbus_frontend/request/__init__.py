@@ -52,6 +52,8 @@ class Conversation(msgspec.Struct):
     # The dialect's thinking switch and effort. The template gets them under the names that templates read.
     thinking: bool | None = None
     reasoning_effort: str | None = None
+    # If it is too long for the context. "squeeze" shortens long texts before it drops the oldest turns.
+    overflow: Literal["refuse", "drop_turns", "squeeze"] = "refuse"
 
 
 # Text and token ids are raw prompts: they get no chat template, and their output is never split.

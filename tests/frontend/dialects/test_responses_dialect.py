@@ -3,8 +3,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support.offline import respond
 from tests.support.responses import WEATHER, events_of
+from tests.support.tokenizers import small_card
+from tokenbus_frontend.dialects.responses import ROUTES
 from tokenbus_frontend.dialects.responses.create import parse_response
+from tokenbus_frontend.model import Model
 from tokenbus_frontend.request import Message, ToolCall
 from tokenbus_frontend.request.errors import ApiError, unavailable
 from tokenbus_frontend.request.events import Text
@@ -82,6 +86,9 @@ def test_text_format_becomes_a_grammar():
         ({"text": {"format": {"type": "json_schema"}}}, "text.format.schema"),
         ({"tools": [{"type": "file_search"}]}, "tools[0].type"),
         ({"tools": [{"type": "function", "function": {"name": "clock"}}]}, "tools[0].name"),
+        ({"tools": [{"type": "shell", "environment": {"type": "container_auto"}}]}, "tools[0].environment"),
+        ({"tools": [CLOCK], "tool_choice": {"type": "shell"}}, "tool_choice.type"),
+        ({"truncation": "middle"}, "truncation"),
         ({"tools": [CLOCK, CLOCK]}, "tools[1].name"),
         ({"tools": [WEATHER], "tool_choice": CLOCK}, "tool_choice.name"),
         ({"tools": [{"type": "web_search"}], "tool_choice": "required"}, "tool_choice"),
@@ -92,6 +99,14 @@ def test_bad_request_is_refused_with_its_field(body, field):
     with pytest.raises(ApiError) as caught:
         parsed(**body)
     assert (caught.value.status, caught.value.field) == (400, field)
+
+
+def test_a_response_names_the_sampling_in_force():
+    model = Model(small_card(generation_defaults={"temperature": 0.5, "top_p": 0.25}))
+    body = {"model": "m", "input": "Hi", "top_p": 0.75, "presence_penalty": 1.5, "max_tool_calls": 3}
+    response = respond(ROUTES[0], model, body, [])
+    names = ("temperature", "top_p", "presence_penalty", "frequency_penalty", "max_tool_calls")
+    assert [response[name] for name in names] == [0.5, 0.75, 1.5, 0, 3]
 
 
 def test_keep_alive_and_failure_carry_the_output_so_far():

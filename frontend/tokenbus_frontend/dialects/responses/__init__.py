@@ -3,6 +3,7 @@
 from tokenbus_frontend.dialects.common.examples import MODEL, QUESTION
 from tokenbus_frontend.dialects.common.openai_errors import error_body
 from tokenbus_frontend.dialects.responses import handlers, replies
+from tokenbus_frontend.dialects.responses.compaction import CompactFields, parse_compaction
 from tokenbus_frontend.dialects.responses.create import count_input_tokens, parse_response
 from tokenbus_frontend.dialects.responses.fields import ResponseFields
 from tokenbus_frontend.dialects.responses.items import InputField
@@ -14,6 +15,13 @@ _CREATE = About(
     "Create a response", body=_BODY, example={**_INPUT, "max_output_tokens": 32}, reply=replies.Response
 )
 _COUNT = About("Count a request's input tokens", body=_BODY, example=_INPUT, reply=replies.InputTokens)
+_COMPACT = About(
+    "Compact a conversation",
+    body=(CompactFields, InputField),
+    example=_INPUT,
+    reply=replies.Compacted,
+    stream_media_type=None,
+)
 _RETRIEVE = About("Retrieve a stored response", reply=replies.Response)
 _DELETE = About("Delete a stored response", reply=replies.Deleted)
 _ITEMS = About("List a stored response's input items", query=handlers.PageQuery, reply=replies.ItemList)
@@ -26,7 +34,7 @@ def _paths(path: str) -> tuple[str, str]:
 ROUTES: list[Route] = [
     GeneratingRoute(_paths(""), parse_response, error_body, _CREATE),
     PlainRoute("POST", _paths("/input_tokens"), count_input_tokens, error_body, _COUNT),
-    PlainRoute("POST", _paths("/compact"), handlers.compact, error_body, refusing("compaction")),
+    GeneratingRoute(_paths("/compact"), parse_compaction, error_body, _COMPACT),
     PlainRoute("GET", _paths("/{id}"), handlers.retrieve, error_body, _RETRIEVE),
     PlainRoute("DELETE", _paths("/{id}"), handlers.delete, error_body, _DELETE),
     PlainRoute("GET", _paths("/{id}/input_items"), handlers.list_input_items, error_body, _ITEMS),

@@ -15,7 +15,7 @@ from tokenbus_frontend.dialects.responses.items import parse_items
 from tokenbus_frontend.pipeline import Pipeline
 from tokenbus_frontend.pipeline.dialect import Call, Json
 from tokenbus_frontend.request import GenerationRequest
-from tokenbus_frontend.request.errors import invalid
+from tokenbus_frontend.request.errors import invalid, unsupported
 from tokenbus_frontend.request.validation import validate_conversation
 
 
@@ -41,9 +41,17 @@ async def count_input_tokens(http: Request, pipeline: Pipeline) -> Json:
 def parse_exchange(body: Json, *, needs_input: bool = True) -> tuple[GenerationRequest, Exchange]:
     refuse_unsupported(body, UNSUPPORTED)
     refuse_unsupported(body, CHAT_ONLY, ONLY_CHAT_AND_COMPLETIONS)
+    return exchange_with(parse_fields(body, ResponseFields), body, needs_input=needs_input)
+
+
+def exchange_with(
+    fields: ResponseFields, body: Json, *, needs_input: bool = True
+) -> tuple[GenerationRequest, Exchange]:
     id = new_id(RESPONSE_PREFIX)
-    fields, items = parse_fields(body, ResponseFields), parse_items(body, id)
+    items = parse_items(body, id)
     if needs_input and not (items or fields.previous_response_id):
         raise invalid("input", "is required, unless `previous_response_id` is given")
+    if items and items[-1]["type"] == "compaction_trigger":
+        raise unsupported(f"input[{len(items) - 1}].type", "is not supported: use /v1/responses/compact")
     exchange = Exchange(fields, items)
     return fields.request(id, exchange.conversation), exchange

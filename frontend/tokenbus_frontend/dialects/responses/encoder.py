@@ -8,13 +8,12 @@ from tokenbus_frontend.dialects.common.openai_errors import error_body
 from tokenbus_frontend.dialects.responses.envelope import envelope, render_usage
 from tokenbus_frontend.dialects.responses.exchange import Exchange
 from tokenbus_frontend.dialects.responses.output import (
-    CustomCallItem,
-    FunctionCallItem,
     MessageItem,
     Notice,
     OutputItem,
     ReasoningItem,
     SummarisedItem,
+    call_item,
 )
 from tokenbus_frontend.generation.answer import Answer
 from tokenbus_frontend.pipeline.dialect import Encoder, Json, Progress
@@ -48,6 +47,7 @@ class ResponseEncoder(Encoder):
         self._delta_kind: type[Event] | None = None
         self._delta = b""
         self._pieces: list[str] = []
+        self._built_in_calls = 0
 
     def begin(self) -> bytes:
         response = {"response": self._response(self._announced)}
@@ -98,9 +98,7 @@ class ResponseEncoder(Encoder):
                 item = (MessageItem if isinstance(event, Text) else thought)(self._id, index)
                 return self._close("completed") + self._start(item, type(event)) + self.event(event)
             case CallStart():
-                target = self._exchange.tools.target(event.name)
-                call = (CustomCallItem if target.is_custom else FunctionCallItem)(self._id, index, target)
-                return self._close("completed") + self._start(call, CallArguments)
+                return self._close("completed") + self._start_call(event.name)
             case CallArguments():
                 self._pieces.append(event.text)
             case CallEnd():
@@ -112,12 +110,23 @@ class ResponseEncoder(Encoder):
                 return self._finish(event)
         return b""
 
+    def _start_call(self, name: str) -> bytes:
+        """A call that the request rules out is shown as text, so that no client runs it."""
+        tools, most, index = self._exchange.tools, self._exchange.fields.max_tool_calls, len(self._announced)
+        target = tools.target(name)
+        self._built_in_calls += target.built_in is not None
+        is_too_many = target.built_in is not None and most is not None and self._built_in_calls > most
+        if tools.allows(name) and not is_too_many:
+            return self._start(call_item(self._id, index, target), CallArguments)
+        opening = self._start(MessageItem(self._id, index), CallArguments)
+        return opening + self.event(CallArguments(0, f"{name} ", [], None, 0))
+
     def _start(self, item: OutputItem, delta_kind: type[Event]) -> bytes:
         self._open, self._pieces = item, item.pieces
-        if not isinstance(item, CustomCallItem):
+        if not item.is_held_back:
             self._announce(item)
             name = f"response.{item.text_event}.delta"
-            constant = {"type": name, **item.place, **({"logprobs": []} if delta_kind is Text else {})}
+            constant = {"type": name, **item.place, **({"logprobs": []} if item.type == "message" else {})}
             head = b"event: %b\ndata: %b" % (name.encode(), dumps(constant)[:-1])
             self._delta_kind, self._delta = delta_kind, head + b',"sequence_number":%d,"delta":%b}\n\n'
         return self._frames(item.opening())
@@ -126,7 +135,7 @@ class ResponseEncoder(Encoder):
         item, self._open, self._delta_kind = self._open, None, None
         if item is None:
             return b""
-        if isinstance(item, CustomCallItem):
+        if item.is_held_back:
             if status != "completed":
                 return b""
             self._announce(item)

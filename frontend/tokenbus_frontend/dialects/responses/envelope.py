@@ -42,7 +42,7 @@ def envelope(exchange: Exchange, request: GenerationRequest, job: Job | None = N
         "text": {"format": text_format},
         "reasoning": {"effort": fields.effort, "summary": fields.summary},
         "background": False,
-        "truncation": "disabled",
+        "truncation": fields.truncation or "disabled",
         "service_tier": "default",
         "metadata": fields.metadata or {},
         "prompt_cache_key": fields.prompt_cache_key,
@@ -59,6 +59,8 @@ def _as_asked(request: GenerationRequest) -> Job:
 def _listed_choice(choice: Choice) -> Json | str:
     if isinstance(choice, str):
         return choice
+    if choice.mode == "none":
+        return "none"
     listed: Json = msgspec.to_builtins(choice)
     return {"mode": "auto"} | listed if choice.type == "allowed_tools" else listed
 

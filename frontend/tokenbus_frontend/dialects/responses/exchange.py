@@ -23,9 +23,9 @@ class Exchange:
         self.conversation = Conversation(
             to_messages(fields.instructions, items),
             template_kwargs=fields.chat_template_kwargs or {},
-            toolset=self.tools.toolset(fields.tool_choice or "auto", fields.parallel_tool_calls is not False),
             thinking=None if fields.effort is None else fields.effort != "none",
             reasoning_effort=fields.effort,
+            overflow="drop_turns" if fields.truncation == "auto" else "refuse",
         )
         # The items of `previous_response_id`, if a WebSocket has them in place of the store.
         self.remembered: list[Json] | None = None
@@ -34,6 +34,14 @@ class Exchange:
         self._owner = ""
         # Set while the response is to be stored, or has been.
         self._store: ResponseStore | None = None
+        # Otherwise `tool_choice` may name a tool that an item yet to be recalled brings.
+        if not fields.previous_response_id and all(item["type"] != "item_reference" for item in items):
+            self._offer_tools()
+
+    @property
+    def items(self) -> list[Json]:
+        """The whole conversation's, after `recall`."""
+        return self._history.items + self._items
 
     @property
     def is_stored(self) -> bool:
@@ -60,6 +68,13 @@ class Exchange:
             self.conversation.messages = to_messages(self.fields.instructions, items, len(earlier))
         if self.remembered:
             self._items = self.remembered + self._items
+        if references or previous:
+            self._offer_tools()
+
+    def _offer_tools(self) -> None:
+        self.tools.add_from(self.items)
+        choice, parallel = self.fields.tool_choice or "auto", self.fields.parallel_tool_calls is not False
+        self.conversation.toolset = self.tools.toolset(choice, parallel)
 
     async def reserve(self, store: ResponseStore, owner: str) -> None:
         """Decide whether the response will be stored, while a refusal can still have its own status."""

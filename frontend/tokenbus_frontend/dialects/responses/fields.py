@@ -70,6 +70,7 @@ class ResponseFields(SamplingFields, kw_only=True):
     tool_choice: Choice | None = None
     parallel_tool_calls: bool | None = None
     max_tool_calls: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    truncation: Literal["auto", "disabled"] | None = None
     text: TextFields | None = None
     reasoning: ReasoningFields | None = None
     include: list[str] | None = None

@@ -55,7 +55,8 @@ async def cancel(request: Request, pipeline: Pipeline) -> Json:
 
 
 async def compact(request: Request, pipeline: Pipeline) -> Json:
-    raise ApiError(400, "Compacting a conversation is not supported", code="unsupported_operation")
+    """Released here, though no route has it now."""
+    raise ApiError(400, "Compaction is a generating route: see `compaction`", code="unsupported_operation")
 
 
 def _with_unique_ids(items: list[Json]) -> list[Json]:

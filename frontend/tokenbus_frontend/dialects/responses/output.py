@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 from tokenbus_frontend.dialects.common.ids import call_id
 from tokenbus_frontend.dialects.common.token_text import token_text
+from tokenbus_frontend.dialects.responses.built_ins import BuiltIn
 from tokenbus_frontend.dialects.responses.item_ids import item_id
 from tokenbus_frontend.dialects.responses.items import output_text
 from tokenbus_frontend.dialects.responses.tools import Target, custom_input
@@ -18,6 +19,8 @@ class OutputItem(ABC):
     type: str
     # Its text comes in the events `response.NAME.delta` and `response.NAME.done`.
     text_event: str
+    # If so, the stream has nothing of it until it is whole.
+    is_held_back = False
 
     def __init__(self, response_id: str, index: int) -> None:
         self.id = item_id(response_id, self.type, index)
@@ -159,6 +162,7 @@ class CustomCallItem(_CallItem):
 
     type = "custom_tool_call"
     text_event = "custom_tool_call_input"
+    is_held_back = True
 
     def members(self) -> Json:
         return self.call | {"input": custom_input(self.text)}
@@ -175,6 +179,45 @@ class CustomCallItem(_CallItem):
             (f"{self.text_event}.done", self.place | {"input": item["input"]}),
             *super().closing(),
         ]
+
+
+class BuiltInCallItem(FunctionCallItem):
+    """Arguments that do not fit the tool leave it a function call, for the client to refuse."""
+
+    is_held_back = True
+
+    def __init__(self, response_id: str, index: int, target: Target, built_in: BuiltIn) -> None:
+        super().__init__(response_id, index, target)
+        self._built_in = built_in
+
+    def render(self) -> Json:
+        if (members := self._built_in.members(self.text)) is None:
+            return super().render()
+        kind = f"{self._built_in.name}_call"
+        return {
+            "id": self.id,
+            "type": kind,
+            "status": self.status,
+            "call_id": self.call["call_id"],
+            **members,
+        }
+
+    def opening(self) -> list[Notice]:
+        return []
+
+    def closing(self) -> list[Notice]:
+        place = {"output_index": self.index}
+        item = self.render()
+        return [
+            ("output_item.added", place | {"item": item | {"status": "in_progress"}}),
+            ("output_item.done", place | {"item": item}),
+        ]
+
+
+def call_item(response_id: str, index: int, target: Target) -> OutputItem:
+    if target.built_in is not None:
+        return BuiltInCallItem(response_id, index, target, target.built_in)
+    return (CustomCallItem if target.is_custom else FunctionCallItem)(response_id, index, target)
 
 
 def _scored(token: TokenLogprob | Alternative) -> Json:

@@ -49,6 +49,38 @@ class CustomCallItem(_Item, tag="custom_tool_call"):
     namespace: str | msgspec.UnsetType = msgspec.UNSET
 
 
+class LocalShellCallItem(_Item, tag="local_shell_call"):
+    call_id: str
+    action: Json
+
+
+class ShellCallItem(_Item, tag="shell_call"):
+    call_id: str
+    environment: None
+    action: Json
+
+
+class PatchCallItem(_Item, tag="apply_patch_call"):
+    call_id: str
+    operation: Json
+
+
+class ToolSearchCallItem(_Item, tag="tool_search_call"):
+    call_id: str
+    execution: Literal["client"]
+    arguments: Json
+
+
+class ComputerCallItem(_Item, tag="computer_call"):
+    call_id: str
+    pending_safety_checks: list[Json]
+    action: Json | msgspec.UnsetType = msgspec.UNSET
+    actions: list[Json] | msgspec.UnsetType = msgspec.UNSET
+
+
+_BuiltInCallItem = LocalShellCallItem | ShellCallItem | PatchCallItem | ToolSearchCallItem | ComputerCallItem
+
+
 class InputDetails(TypedDict):
     cached_tokens: int
     cache_write_tokens: int
@@ -70,7 +102,7 @@ class Response(TypedDict):
     status: Literal["completed", "incomplete"]
     error: None
     incomplete_details: dict[str, str] | None
-    output: list[MessageItem | ReasoningItem | FunctionCallItem | CustomCallItem]
+    output: list[MessageItem | ReasoningItem | FunctionCallItem | CustomCallItem | _BuiltInCallItem]
     usage: Usage
     store: bool
     model: str
@@ -95,6 +127,14 @@ class Response(TypedDict):
     prompt_cache_key: str | None
     safety_identifier: str | None
     user: str | None
+
+
+class Compacted(TypedDict):
+    id: str
+    object: Literal["response.compaction"]
+    created_at: int
+    output: list[Json]
+    usage: Usage
 
 
 class InputTokens(TypedDict):
