@@ -39,11 +39,6 @@ class Exchange:
             self._offer_tools()
 
     @property
-    def items(self) -> list[Json]:
-        """The whole conversation's, after `recall`."""
-        return self._history.items + self._items
-
-    @property
     def is_stored(self) -> bool:
         return self._store is not None
 
