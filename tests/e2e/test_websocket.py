@@ -116,6 +116,13 @@ def test_a_failed_continuation_forgets_the_response(socket):
     assert refusal(take_turn(socket, **after(first))) == NOT_FOUND
 
 
+def test_a_history_that_follows_a_warm_up_may_hold_a_stray_result(socket):
+    warm = take_turn(socket, model="agent", generate=False)["response"]
+    stray = {"type": "function_call_output", "call_id": "call_missing", "output": "?"}
+    history = [user("Hi"), stray, user(ASK["input"])]
+    assert take_turn(socket, **after(warm, input=history))["type"] == "response.completed"
+
+
 def test_a_call_that_was_cut_may_be_answered(socket):
     cut = '<tool_call>\n{"name": "weather", "arguments": {"city": "Os'
     create(socket, **ASK | {"input": script(cut), "tools": TOOLS})

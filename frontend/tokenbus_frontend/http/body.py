@@ -31,8 +31,8 @@ async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
         if name == b"content-encoding" and value.lower() not in (b"", b"identity"):
             encodings.append(value.lower())
     if encodings and (encoding := b", ".join(encodings)) not in _GZIP:
-        message = f"Content-Encoding {encoding[:50].decode('latin-1')!r} is not supported. Send gzip or none"
-        raise ApiError(415, message, code="unsupported_content_encoding")
+        problem = f"Content-Encoding {encoding[:50].decode('latin-1')!r} is not supported. Send gzip or none"
+        raise ApiError(415, problem, code="unsupported_content_encoding")
     chunks, size = [], 0
     while True:
         message = await receive()

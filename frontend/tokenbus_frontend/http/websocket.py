@@ -32,7 +32,8 @@ _MOST_UNREAD_PONG_BYTES = 64 * 1024
 
 
 def is_handshake(scope: Scope) -> bool:
-    return scope["method"] == "GET" and dict(scope["headers"]).get(b"upgrade", b"").lower() == b"websocket"
+    offer: bytes = dict(scope["headers"]).get(b"upgrade", b"")
+    return scope["method"] == "GET" and offer.lower() == b"websocket"
 
 
 class WebSocket:

@@ -17,6 +17,7 @@ from tokenbus_frontend.pipeline.dialect import PlainRoute
 from tokenbus_frontend.pipeline.services import Services
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.server.endpoints import Endpoint, SocketEndpoint
+from tokenbus_frontend.server.endpoints import logger as logger
 from tokenbus_frontend.server.routes import ROUTES, SOCKET_ROUTES
 from tokenbus_protocol.process.web import probe_routes
 

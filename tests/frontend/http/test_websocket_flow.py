@@ -1,12 +1,15 @@
 """What a WebSocket holds for a client that sends too much or reads too little."""
 
+import asyncio
 from unittest.mock import Mock
 
 from uvicorn.protocols.http.flow_control import FlowControl
 from websockets.frames import Frame, Opcode
 
+from tokenbus_frontend.dialects.responses.websocket import Turn
 from tokenbus_frontend.dialects.responses.websocket_memory import Memory
 from tokenbus_frontend.http.connection import Connection
+from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.http.websocket import WebSocket
 
 
@@ -20,11 +23,17 @@ def frame(opcode, data=b""):
     return Frame(opcode, data).serialize(mask=True)
 
 
-async def test_a_sender_is_told_when_the_client_is_behind():
+async def test_a_turn_waits_for_a_client_that_is_behind():
     socket, connection, _ = connect()
-    assert socket.send([b"a"])
+    turn = Turn(socket, Memory(0), Visit("/"), b"")
+    assert turn.write_now(b"data: {}\n\n")
     connection.flow.pause_writing()
-    assert not socket.send([b"b"])
+    assert not turn.write_now(b"data: {}\n\n")
+    draining = asyncio.create_task(turn.drain())
+    await asyncio.sleep(0)
+    assert not draining.done()
+    connection.flow.resume_writing()
+    await draining
 
 
 async def test_reading_stops_while_too_many_messages_wait():

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from functools import partial
+from itertools import takewhile
 from typing import Annotated
 
 import msgspec
@@ -118,15 +119,13 @@ class Turn:
         self._send({"type": "error", "status": error.status, "error": details, "headers": headers})
 
     def _continue(self, remembered: Remembered) -> None:
+        """Results that open the input answer the response before. Any later ones are history."""
         earlier = self._exchange.remembered = remembered.items
         calls = {item.get("call_id") for item in earlier} | {None, *remembered.cut_calls}
-        for index, item in enumerate(self._exchange.items):
-            if item["type"] != "function_call_output":
-                calls.add(item.get("call_id"))
-            elif item.get("call_id") not in calls:
-                raise invalid(
-                    f"input[{index}].call_id", "names no call of the conversation that it continues"
-                )
+        results = takewhile(lambda item: item["type"] == "function_call_output", self._exchange.items)
+        for index, result in enumerate(results):
+            if result.get("call_id") not in calls:
+                raise invalid(f"input[{index}].call_id", "names no call of the conversation it continues")
 
     async def _warm_up(self, request: GenerationRequest, pipeline: Pipeline) -> Json:
         request.model = pipeline.model_name(request.model)
