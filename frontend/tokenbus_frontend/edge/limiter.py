@@ -62,6 +62,10 @@ class Limiter:
         if (tab := self._tabs.get(visit)) is None or tab.account.tokens.limit is None:
             return
         account = tab.account
+        if tab.tokens:
+            # A worker refused its first prompt, which has been repaired.
+            account.tokens.spend(-tab.tokens, time.monotonic())
+            tab.generation, tab.tokens = None, 0
         tokens, expected = 0, account.expected_answer
         for prompt in generation.prompts:
             tokens += len(prompt.token_ids)

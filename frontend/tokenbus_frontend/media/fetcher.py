@@ -12,7 +12,7 @@ from tokenbus_protocol.errors import StartupError
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _MOST_REDIRECTS = 5
 # Uncompressed, so that the bytes that arrive are the bytes that count.
-_HEADERS = {"accept": "image/*", "accept-encoding": "identity", "user-agent": "tokenbus"}
+_HEADERS = {"accept": "image/*, application/pdf", "accept-encoding": "identity", "user-agent": "tokenbus"}
 _COMPRESSIONS = ("gzip", "deflate", "br", "zstd")
 
 

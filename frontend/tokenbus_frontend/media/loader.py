@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _SIGNATURES = re.compile(rb"\x89PNG|\xff\xd8\xff|RIFF....WEBP|GIF8", re.DOTALL)
 _NO_FETCHING = (
-    "is not a data URL, and this server fetches no images. Send the image inline, "
+    "is not a data URL, and this server fetches no images or documents. Send it inline, "
     "or start the frontend with its host in --allowed-media-hosts"
 )
 
@@ -35,14 +35,15 @@ class ImageLoader:
         room = self._most_bytes // samples
         deadline = asyncio.get_running_loop().time() + self._seconds
         for segments in [prompt.segments for prompt in prompts if prompt.segments]:
-            for index, image in enumerate(segments):
+            # The latest first, so that it is the oldest of a conversation that find no room.
+            for index, image in reversed(list(enumerate(segments))):
                 if isinstance(image, Inline | Link):
-                    data = await self._bytes_of(image, room, deadline)
+                    data = await self.bytes_of(image, room, deadline)
                     loaded = segments[index] = Media(image.kind, data, image.field)
                     room -= len(data)
                     self._check(loaded, room, samples)
 
-    async def _bytes_of(self, image: Inline | Link, room: int, deadline: float) -> bytes:
+    async def bytes_of(self, image: Inline | Link, room: int, deadline: float) -> bytes:
         if isinstance(image, Inline):
             return await decode(image)
         if self._fetcher is None:

@@ -9,6 +9,7 @@ from tokenbus_frontend.fleet.tracker import FAILOVER_CAUSES
 from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.observe.ending import Ending
 from tokenbus_frontend.observe.tally import Counter, Histogram
+from tokenbus_frontend.prompt.repair import REPAIRS
 
 _WAITS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80)
 _DURATIONS = (*_WAITS, 160, 320, 640, 1280)
@@ -26,6 +27,9 @@ class RequestMetrics:
         self._failovers = Counter("tokenbus_failovers", "Jobs that were sent again", "model", "cause")
         self._tokens = Counter("tokenbus_tokens", "Tokens, as in usage records", "model", "kind")
         self._cache_hits = Counter("tokenbus_cache_hits", "Requests with cached prompt tokens", "model")
+        self._repairs = Counter(
+            "tokenbus_history_repairs", "Prompts whose history was repaired", "model", "kind"
+        )
         self._duration = Histogram(
             "tokenbus_request_duration_seconds", "Length of completed generations", _DURATIONS, "model"
         )
@@ -51,6 +55,9 @@ class RequestMetrics:
         if usage.cached_tokens:
             tokens[model, "cached"] += usage.cached_tokens
             self._cache_hits.counts[labels] += 1
+        for prompt in generation.prompts:
+            for kind in prompt.repairs:
+                self._repairs.counts[model, kind] += 1
         if ending.outcome == "completed":
             self._duration.observe(labels, ending.seconds)
         if ending.first_token_seconds is not None:
@@ -65,7 +72,14 @@ class RequestMetrics:
     def families(self, models: Iterable[str]) -> Iterator[Metric]:
         for model in models:
             self._declare(model)
-        counters = self._requests, self._refusals, self._failures, self._failovers, self._tokens
+        counters = (
+            self._requests,
+            self._refusals,
+            self._failures,
+            self._failovers,
+            self._tokens,
+            self._repairs,
+        )
         for each in (*counters, self._cache_hits, self._duration, self._first_token, self._between_tokens):
             yield each.family()
 
@@ -74,6 +88,7 @@ class RequestMetrics:
         for counter, values in (
             (self._tokens, _TOKEN_KINDS),
             (self._failovers, FAILOVER_CAUSES),
+            (self._repairs, REPAIRS),
             (self._refusals, ("no_worker", "overloaded")),
             (self._failures, ("engine_crashed", "generation_failed", "internal_error")),
         ):

@@ -24,6 +24,7 @@ from tokenbus_frontend.pipeline.dialect import Call, Encoder, GeneratingRoute, J
 from tokenbus_frontend.pipeline.reply import Reply, Sink
 from tokenbus_frontend.pipeline.services import Services
 from tokenbus_frontend.prompt.prompt import Prompt
+from tokenbus_frontend.prompt.repair.media import without_refused_image
 from tokenbus_frontend.request import GenerationRequest, PromptSource, Sampling
 from tokenbus_frontend.request.errors import ApiError, invalid, unknown_model
 from tokenbus_frontend.request.offload import (
@@ -33,7 +34,11 @@ from tokenbus_frontend.request.offload import (
     conversation_length,
     run_aside_if,
 )
+from tokenbus_frontend.request.stand_in import media_of
 from tokenbus_frontend.request.validation import validate
+
+_Build = Callable[[Model, GenerationRequest], list[Prompt]]
+_REPAIRS = b"x-tokenbus-repairs"
 
 
 class Prepared(msgspec.Struct):
@@ -91,11 +96,7 @@ class Pipeline:
         """Validate it, find its model and build its prompts. `request` stays as it is."""
         try:
             validate(request)
-            # A worker counts a prompt's images as it accepts it. That is too late to give the prompt's
-            # ids, and to refuse any but the first prompt before the 200.
-            gives_ids = request.logprobs_cover == "all" or request.prompt_logprobs is not None
-            is_exact = gives_ids or len(request.prompts) > 1
-            return await self._prompts(request, Model.prepare, is_large=is_large, is_exact=is_exact)
+            return await self._prompts(request, Model.prepare, is_large=is_large, is_exact=_is_exact(request))
         except ApiError as error:
             raise error.spelled(request.spelling) from None
 
@@ -119,7 +120,10 @@ class Pipeline:
                 placement.close(generation.order)
                 generation.order.forget()
         except ApiError as error:
-            raise error.spelled(request.spelling) from None
+            if (repaired := without_refused_image(request, error)) is None:
+                raise error.spelled(request.spelling) from None
+            again = replace(prepared, request=repaired)
+            await self.run(await self._build(again, Model.prepare, True, _is_exact(request)), encoder, sink)
 
     async def count_tokens(self, request: GenerationRequest) -> int:
         """The prompt tokens that generating would report."""
@@ -138,21 +142,37 @@ class Pipeline:
     async def _prompts(
         self,
         request: GenerationRequest,
-        build: Callable[[Model, GenerationRequest], list[Prompt]],
+        build: _Build,
         *,
         is_large: bool = True,
         is_exact: bool = True,
     ) -> Prepared:
         assert request.model is not None
-        arrived, owner = time.monotonic(), self.visit.owner
+        arrived = time.monotonic()
         model, pool = await self._find(request.model, arrived)
         request = replace(request, cache_salt=self._private(request.cache_salt))
-        prompts = await asyncio.to_thread(build, model, request) if is_large else build(model, request)
-        if any(prompt.segments for prompt in prompts):
-            await self._services.images.load(prompts, request.n)
-            if is_exact:
-                await expand_images(prompts, request.cache_salt, owner, self._fleet.placement, pool)
-        return Prepared(request, model, prompts, pool, arrived)
+        if media_of(request):
+            request, is_large = await self._services.documents.read(request, model.card.max_model_len), True
+        return await self._build(Prepared(request, model, [], pool, arrived), build, is_large, is_exact)
+
+    async def _build(self, prepared: Prepared, build: _Build, is_large: bool, is_exact: bool) -> Prepared:
+        request, model = prepared.request, prepared.model
+        try:
+            prompts = await asyncio.to_thread(build, model, request) if is_large else build(model, request)
+            if any(prompt.segments for prompt in prompts):
+                await self._services.images.load(prompts, request.n)
+                if is_exact:
+                    placement, owner = self._fleet.placement, self.visit.owner
+                    await expand_images(prompts, request.cache_salt, owner, placement, prepared.pool)
+        except ApiError as error:
+            if (repaired := without_refused_image(request, error)) is None:
+                raise
+            return await self._build(replace(prepared, request=repaired), build, is_large, is_exact)
+        if repairs := {name for prompt in prompts for name in prompt.repairs}:
+            others = [header for header in self.visit.reply_headers if header[0] != _REPAIRS]
+            self.visit.reply_headers = [*others, (_REPAIRS, ", ".join(sorted(repairs)).encode())]
+        prepared.prompts = prompts
+        return prepared
 
     async def read_json(self, request: Request) -> Json:
         return parse_json(await read_body(request.scope, request.receive, self.settings.max_body_bytes))
@@ -195,6 +215,14 @@ class Pipeline:
         """Every prefix cache goes by the salt. With the length, no salt of a client's gives another key's."""
         owner = self.visit.owner
         return f"{len(owner)}:{owner}{cache_salt or ''}" if owner else cache_salt
+
+
+def _is_exact(request: GenerationRequest) -> bool:
+    """A worker counts a prompt's images as it accepts it.
+
+    That is too late to give the prompt's ids, and to refuse any but the first prompt before the 200.
+    """
+    return request.logprobs_cover == "all" or request.prompt_logprobs is not None or len(request.prompts) > 1
 
 
 def _parse(route: GeneratingRoute, scope: Scope, body: bytes) -> Call:

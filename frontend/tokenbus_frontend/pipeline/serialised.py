@@ -6,6 +6,7 @@ import msgspec
 
 from tokenbus_frontend.media.sources import Inline, Link
 from tokenbus_frontend.request import Conversation, GenerationRequest
+from tokenbus_frontend.request.stand_in import StandIn
 from tokenbus_frontend.tasks.embed import Embed
 from tokenbus_frontend.tasks.generate import Generate
 from tokenbus_frontend.tasks.transcribe import Transcribe
@@ -24,9 +25,10 @@ def rebuild(data: bytes) -> GenerationRequest:
     for source, written in zip(request.prompts, fields["prompts"], strict=True):
         if isinstance(source, Conversation):
             for message, turn in zip(source.messages, written["messages"], strict=True):
-                message.parts = [part if isinstance(part, str) else _image(part) for part in turn["parts"]]
+                message.parts = [part if isinstance(part, str) else _media(part) for part in turn["parts"]]
     return request
 
 
-def _image(fields: dict[str, Any]) -> Media:
-    return msgspec.convert(fields, Inline if "encoded" in fields else Link if "url" in fields else Media)
+def _media(fields: dict[str, Any]) -> Media:
+    shapes: dict[str, type[Media]] = {"encoded": Inline, "url": Link, "text": StandIn}
+    return msgspec.convert(fields, next((shape for key, shape in shapes.items() if key in fields), Media))

@@ -3,6 +3,7 @@
 from tokenbus_frontend.edge.gate import Gate
 from tokenbus_frontend.fleet.fleet import Fleet
 from tokenbus_frontend.http.room import Room
+from tokenbus_frontend.media.documents import DocumentReader
 from tokenbus_frontend.media.loader import ImageLoader
 from tokenbus_frontend.observe.observer import Observer
 from tokenbus_frontend.observe.request_log import RequestLog
@@ -17,6 +18,7 @@ class Services:
         self.settings = settings
         self.template = RequestTemplate.load(settings.request_template)
         self.images = ImageLoader(settings)
+        self.documents = DocumentReader(settings, self.images)
         self.fleet = Fleet(settings)
         self.store = ResponseStore(settings, self.fleet.bus)
         self.gate = Gate(settings, self.fleet)

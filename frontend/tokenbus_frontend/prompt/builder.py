@@ -1,5 +1,7 @@
 """From a request's prompt source to token ids."""
 
+import contextlib
+
 from jinja2 import TemplateError
 from msgspec.structs import replace
 
@@ -8,12 +10,13 @@ from tokenbus_frontend.prompt.images import Placeholder
 from tokenbus_frontend.prompt.messages import normalise
 from tokenbus_frontend.prompt.probe import probe_images, probe_needs, render_samples
 from tokenbus_frontend.prompt.prompt import Prompt
-from tokenbus_frontend.prompt.template import ChatTemplate
+from tokenbus_frontend.prompt.repair.media import readable
+from tokenbus_frontend.prompt.template import ChatTemplate, TemplateMessage
 from tokenbus_frontend.prompt.tokenizer import Tokenizer
 from tokenbus_frontend.prompt.variables import TemplateTool, over_defaults, template_tools, thinking_variables
 from tokenbus_frontend.request import Conversation, PromptSource
 from tokenbus_frontend.request.abilities import require
-from tokenbus_frontend.request.errors import invalid, unsupported
+from tokenbus_frontend.request.errors import ApiError, invalid, unsupported
 from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.job import Media
 
@@ -36,6 +39,7 @@ class _ChatFormat:
         samples = render_samples(self._template, self._needs)
         self._usually_composed = guard.composed_spellings(samples) if guard else set()
         self.placeholder = Placeholder(self._learn_images(tokenizer), tokenizer)
+        self._most_images = card.max_images if self.placeholder.text else 0
 
     def _learn_images(self, tokenizer: Tokenizer) -> str:
         """The template knows best what stands for an image: one class of an engine serves many families."""
@@ -62,9 +66,13 @@ class _ChatFormat:
             raise invalid(images[most].field, f"{problem} (--max-images)", code="too_many_images")
 
     def render(
-        self, conversation: Conversation, tools: list[TemplateTool] | None, images: list[Media]
+        self,
+        conversation: Conversation,
+        tools: list[TemplateTool] | None,
+        images: list[Media],
+        repairs: set[str],
     ) -> str:
-        """`images` collects the conversation's."""
+        """`images` collects the conversation's, and `repairs` those that it needed."""
         if (
             tools
             and self._needs.drops_tools
@@ -74,16 +82,30 @@ class _ChatFormat:
             raise unsupported("tools", _TOOLS_DROPPED)
         if defaults := self._card.default_template_kwargs:
             conversation = over_defaults(conversation, defaults)
-        thinking = thinking_variables(conversation)
-        messages = normalise(conversation.messages, self._needs, images)
+        history = readable(conversation.messages, self._most_images, repairs)
+        messages = normalise(history, self._needs, images, repairs)
         if images:
             self._check_images(images)
+        try:
+            return self._rendered(messages, conversation, tools)
+        except ApiError:
+            for needs in self._needs.last_resorts():
+                images.clear()
+                refused, messages = messages, normalise(history, needs, images, repairs)
+                if messages != refused:
+                    with contextlib.suppress(ApiError):
+                        return self._rendered(messages, conversation, tools)
+            raise
+
+    def _rendered(
+        self, messages: list[TemplateMessage], conversation: Conversation, tools: list[TemplateTool] | None
+    ) -> str:
         rendered = self._template.render(
             messages,
             add_generation_prompt=conversation.add_generation_prompt,
             continue_final_message=conversation.continue_final_message,
             tools=tools,
-            thinking=thinking,
+            thinking=thinking_variables(conversation),
             template_kwargs=conversation.template_kwargs,
         )
         if self._guard is None:
@@ -143,7 +165,8 @@ class PromptBuilder:
         tools = None if is_hidden else template_tools(toolset)
         chat_format = self._format(tools)
         images: list[Media] = []
-        rendered = chat_format.render(conversation, tools, images) if conversation.messages else ""
+        repairs: set[str] = set()
+        rendered = chat_format.render(conversation, tools, images, repairs) if conversation.messages else ""
         text = unsigned(rendered)
         if not _is_unicode(text):
             raise invalid(_field_with_surrogate(conversation), _NOT_UNICODE)
@@ -154,7 +177,7 @@ class PromptBuilder:
             template_opened = token_ids[: len(opening)] == opening
             token_ids = ([] if template_opened else opening) + token_ids + tokenizer.closing_ids
         segments = chat_format.placeholder.segments(token_ids, text, images) if images else None
-        return Prompt(token_ids, text, True, segments)
+        return Prompt(token_ids, text, True, segments, frozenset(repairs))
 
     def _format(self, tools: list[TemplateTool] | None) -> _ChatFormat:
         chat_format = self._formats.get("tool_use" if tools and "tool_use" in self._formats else "default")

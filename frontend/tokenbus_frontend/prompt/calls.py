@@ -18,8 +18,9 @@ def named_id(name: str, number: int) -> str:
 class Calls:
     """Gives every tool call an id, and every result the id and name of its call."""
 
-    def __init__(self, needs: TemplateNeeds) -> None:
+    def __init__(self, needs: TemplateNeeds, repairs: set[str]) -> None:
         self._needs = needs
+        self._repairs = repairs
         self._count = 0
         self._names: dict[str, str] = {}
         self._unanswered: dict[str, str] = {}
@@ -58,21 +59,28 @@ class Calls:
         digest = hashlib.blake2s(call_id.encode(errors="surrogatepass")).digest()
         return base64.b32encode(digest)[:9].decode()
 
-    def _arguments(self, arguments: str | dict[str, Any]) -> Any:
-        try:
-            parsed = _parsed(arguments) if isinstance(arguments, str) else arguments
-            if self._needs.arguments_as_text and isinstance(parsed, dict):
-                return json.dumps(parsed, ensure_ascii=False)
-        except RecursionError:
-            raise invalid("messages", "holds tool call arguments that are nested too deeply") from None
-        return parsed
+    def _arguments(self, arguments: str | dict[str, Any]) -> str | dict[str, Any]:
+        needs = self._needs
+        shown = shown_arguments(arguments, as_text=needs.arguments_as_text)
+        if isinstance(shown, str) and needs.refuses_cut_arguments and not needs.arguments_as_text:
+            self._repairs.add("arguments")
+            return {"invalid_json": shown}
+        return shown
+
+
+def shown_arguments(arguments: str | dict[str, Any], *, as_text: bool) -> str | dict[str, Any]:
+    try:
+        parsed = _parsed(arguments) if isinstance(arguments, str) else arguments
+        return json.dumps(parsed, ensure_ascii=False) if as_text and isinstance(parsed, dict) else parsed
+    except RecursionError:
+        raise invalid("messages", "holds tool call arguments that are nested too deeply") from None
 
 
 def _parsed(arguments: str) -> str | dict[str, Any]:
     """Clients replay what the model wrote, even if it was cut short, so other text stays as it is."""
     try:
         parsed = json.loads(arguments.strip() or "null")
-    except ValueError:
+    except (ValueError, RecursionError):
         return arguments
     if parsed is None:
         return {}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from tokenbus_frontend.prompt.repair.media import MISPLACED_IMAGES
 from tokenbus_frontend.prompt.tokenizer import Tokenizer
 from tokenbus_frontend.request.errors import invalid
 from tokenbus_protocol.job import Media, Segment
@@ -39,4 +40,4 @@ class Placeholder:
 
 def _check_count(images: int, placeholders: int, spelling: str) -> None:
     if images != placeholders:
-        raise invalid("messages", _MISCOUNTED.format(images, placeholders, spelling))
+        raise invalid("messages", _MISCOUNTED.format(images, placeholders, spelling), code=MISPLACED_IMAGES)

@@ -5,6 +5,8 @@ import secrets
 
 from tokenbus_frontend.prompt.calls import Calls, one_call_a_turn
 from tokenbus_frontend.prompt.needs import TemplateNeeds as TemplateNeeds  # Released here.
+from tokenbus_frontend.prompt.repair.results import paired
+from tokenbus_frontend.prompt.repair.turns import in_turn
 from tokenbus_frontend.prompt.template import TemplateMessage
 from tokenbus_frontend.request import Message
 from tokenbus_protocol.job import Media
@@ -16,13 +18,17 @@ _IMAGE_ON_ITS_LINE = re.compile(f"\n?{_IMAGE}\n?")
 
 
 def normalise(
-    messages: list[Message], needs: TemplateNeeds, images: list[Media] | None = None
+    messages: list[Message],
+    needs: TemplateNeeds,
+    images: list[Media] | None = None,
+    repairs: set[str] | None = None,
 ) -> list[TemplateMessage]:
-    """`images` collects those of the messages, in order."""
+    """`images` collects those of the messages, in order, and `repairs` the names of those that were made."""
     images = [] if images is None else images
+    repairs = set() if repairs is None else repairs
     turns: list[TemplateMessage] = []
-    calls = Calls(needs)
-    for message in messages:
+    calls = Calls(needs, repairs)
+    for message in paired(messages, needs, repairs):
         role = "system" if message.role == "developer" and not needs.knows_developer else message.role
         turn: TemplateMessage = {"role": role, "content": _text_of(message, images)}
         if message.name:
@@ -41,6 +47,8 @@ def normalise(
         turns = one_call_a_turn(turns)
     if needs.drops_first_system or not needs.takes_later_system:
         turns = _fold_system_turns(turns, needs)
+    if turns and needs.minds_order:
+        turns = in_turn(turns, needs, repairs)
     if images:
         for turn in turns:
             turn["content"] = _with_images(turn["content"], turn["role"], needs)

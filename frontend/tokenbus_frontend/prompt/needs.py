@@ -3,6 +3,7 @@
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 
 class TemplateNeeds(msgspec.Struct, frozen=True, kw_only=True):
@@ -27,3 +28,29 @@ class TemplateNeeds(msgspec.Struct, frozen=True, kw_only=True):
     # Roles whose images the template writes itself. The others get the placeholder in their text.
     image_roles: frozenset[str] = frozenset()
     image_placeholder: str = ""
+    # Histories that it refuses, or of which it silently loses a part. See `repair`.
+    refuses_cut_arguments: bool = False
+    refuses_unanswered_calls: bool = False
+    refuses_stray_results: bool = False
+    refuses_repeated_roles: bool = False
+    refuses_user_after_result: bool = False
+    # Other than by a user's turn.
+    refuses_other_openings: bool = False
+    refuses_empty_turns: bool = False
+    drops_calls: bool = False
+    drops_results: bool = False
+
+    @property
+    def minds_order(self) -> bool:
+        return (
+            self.refuses_repeated_roles
+            or self.refuses_user_after_result
+            or self.refuses_other_openings
+            or self.refuses_empty_turns
+        )
+
+    def last_resorts(self) -> list["TemplateNeeds"]:
+        """For a history that it refuses although the probes passed: every repair, then tool use in words."""
+        refusals = {name: True for name in self.__struct_fields__ if name.startswith("refuses_")}
+        strict = replace(self, takes_later_system=False, **refusals)
+        return [strict, replace(strict, drops_calls=True, drops_results=True)]

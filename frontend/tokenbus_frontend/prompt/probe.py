@@ -71,7 +71,33 @@ def probe_needs(template: ChatTemplate, content_format: str = "auto") -> Templat
     )
     if content_format != "string":
         needs = _with_reasoning_as_part(template, needs)
-    return _with_call_habits(template, needs) if takes_calls else needs
+    return _with_refusals(template, _with_call_habits(template, needs) if takes_calls else needs)
+
+
+def _with_refusals(template: ChatTemplate, needs: TemplateNeeds) -> TemplateNeeds:
+    def loses(*messages: Message) -> bool:
+        return not _shows(template, needs, list(messages))
+
+    def with_arguments(arguments: str) -> str:
+        call = replace(_CALL, tool_calls=[ToolCall(None, "sample_tool", arguments)])
+        return _render(template, needs, [_USER, call]) or ""
+
+    if loses(*_CHAT):
+        # It shows only the last turn, say. No repair would help.
+        return needs
+    whole, cut = with_arguments('{"key": "sample_value"}'), with_arguments('{"key": "sample_value')
+    drops_calls = whole in ("", _render(template, needs, [_USER, Message("assistant")]))
+    needs = replace(needs, drops_results=loses(*_TOOL_USE), drops_calls=drops_calls)
+    return replace(
+        needs,
+        refuses_cut_arguments=not cut or whole.count("sample_value") > cut.count("sample_value"),
+        refuses_unanswered_calls=loses(_USER, _CALL, _FOLLOW_UP),
+        refuses_stray_results=loses(_USER, _ASSISTANT, _RESULT) or loses(_USER, _RESULT),
+        refuses_repeated_roles=loses(_USER, _FOLLOW_UP) or loses(_USER, _ASSISTANT, _ASSISTANT, _FOLLOW_UP),
+        refuses_user_after_result=loses(*_TOOL_USE, _FOLLOW_UP),
+        refuses_other_openings=loses(_ASSISTANT, _USER),
+        refuses_empty_turns=loses(_USER, Message("assistant"), _FOLLOW_UP),
+    )
 
 
 def _with_reasoning_as_part(template: ChatTemplate, needs: TemplateNeeds) -> TemplateNeeds:

@@ -14,3 +14,5 @@ class Prompt(msgspec.Struct):
     # Only with images: the ids, with each image before its placeholder. `token_ids` then counts just the
     # placeholders, unless a worker was asked to expand them.
     segments: list[Segment] | None = None
+    # The names of those that its history needed.
+    repairs: frozenset[str] = frozenset()

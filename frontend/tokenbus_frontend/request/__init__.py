@@ -24,6 +24,8 @@ class Message(msgspec.Struct):
     tool_calls: list[ToolCall] = []
     tool_call_id: str | None = None
     name: str | None = None
+    # Where an API joins turns into one: how many of the parts came before the last of them.
+    earlier_parts: int = 0
 
 
 class Tool(msgspec.Struct):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.frontend.prompt.small_models import CHATML, builder_of, chat, specials_in
 from tokenbus_frontend.prompt.prompt import Prompt
-from tokenbus_frontend.request import Message, ToolCall
+from tokenbus_frontend.request import Message
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_protocol.job import Media
 
@@ -49,7 +49,6 @@ def test_empty_prompt_has_no_ids(source):
         (chat("hi", template_kwargs={"bos_token": ""}), "chat_template_kwargs", "`bos_token`"),
         (chat("hi", template_kwargs={"raise_exception": 1}), "chat_template_kwargs", "`raise_exception`"),
         (chat(Message("user", [Media("image", b"")])), "messages", "image"),
-        (chat(Message("assistant", tool_calls=[ToolCall("x", "f", "[" * 100_000)])), "messages", "nested"),
     ],
 )
 def test_bad_input_is_a_400_that_names_the_field(source, field, reason):

@@ -1,13 +1,16 @@
 """From Anthropic's turns to messages."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
 
 from tokenbus_frontend.dialects.anthropic import signature
-from tokenbus_frontend.dialects.anthropic.blocks import Block, part_of, parts_of, required, text_of, texts_of
+from tokenbus_frontend.dialects.anthropic.blocks import Block, parts_in, parts_of, required, texts_of
 from tokenbus_frontend.request import Message, ToolCall
 from tokenbus_frontend.request.errors import invalid
+from tokenbus_frontend.request.stand_in import StandIn
+from tokenbus_protocol.job import Media
 
 # Claude Code opens its system prompt with a line that differs between requests, which defeats prefix caching.
 _BILLING_LINE = "x-anthropic-billing-header:"
@@ -33,26 +36,31 @@ def parse_turns(system: str | list[Block] | None, turns: list[Turn]) -> list[Mes
         path = f"messages[{index}].content"
         if turn.role == "system":
             if turn.clear_at != "next_user_message" or index > last_user:
-                _add_system(messages, texts_of(turn.content, path))
+                _add_system(messages, parts_of(turn.content, path))
             continue
         if turn.content is None:
             raise invalid(path, "is required")
         blocks = [Block("text", turn.content)] if isinstance(turn.content, str) else turn.content
+        if messages:
+            messages[-1].earlier_parts = len(messages[-1].parts)
         add = _add_user_block if turn.role == "user" else _add_assistant_block
         for position, block in enumerate(blocks or [Block("text", "")]):
             add(messages, block, f"{path}[{position}]")
     return messages
 
 
-def _add_system(messages: list[Message], texts: list[str]) -> None:
-    kept = [text.partition("\n")[2] if text.startswith(_BILLING_LINE) else text for text in texts]
-    if any(kept):
-        messages.append(Message("system", [text for text in kept if text]))
+def _add_system(messages: list[Message], parts: Sequence[str | Media]) -> None:
+    if kept := [part for part in map(_without_billing_line, parts) if part]:
+        messages.append(Message("system", kept))
+
+
+def _without_billing_line(part: str | Media) -> str | Media:
+    return part.partition("\n")[2] if isinstance(part, str) and part.startswith(_BILLING_LINE) else part
 
 
 def _add_user_block(messages: list[Message], block: Block, path: str) -> None:
     if block.type != "tool_result":
-        _current(messages, "user").parts.append(part_of(block, path))
+        _current(messages, "user").parts += parts_in(block, path)
         return
     parts = parts_of(block.content, f"{path}.content") or [""]
     # Chat templates have no place for the flag, and the model must not take a failure for a result.
@@ -69,16 +77,13 @@ def _add_assistant_block(messages: list[Message], block: Block, path: str) -> No
     if block.type == "tool_use":
         message.tool_calls.append(ToolCall(block.id, required(block.name, f"{path}.name"), block.input or {}))
     elif block.type == "thinking":
-        message.reasoning = "\n".join(filter(None, [message.reasoning, _reasoning_of(block, path)]))
-    elif block.type != "redacted_thinking" and (text := text_of(block, path)):
-        message.parts.append(text)
-
-
-def _reasoning_of(block: Block, path: str) -> str:
-    try:
-        return block.thinking or signature.carried_by(block.signature or "")
-    except ValueError:
-        raise invalid(f"{path}.signature", "is damaged: send it back as it was received") from None
+        try:
+            thought = block.thinking or signature.carried_by(block.signature or "")
+            message.reasoning = "\n".join(filter(None, [message.reasoning, thought]))
+        except ValueError:
+            message.parts.append(StandIn("item", b""))
+    elif block.type != "redacted_thinking":
+        message.parts += filter(None, parts_in(block, path))
 
 
 def _current(messages: list[Message], role: str) -> Message:

@@ -5,9 +5,16 @@ from typing import Literal
 import msgspec
 
 from tokenbus_frontend.dialects.cohere.documents import Document
-from tokenbus_frontend.dialects.common.openai_messages import ImageUrl, ReplayedToolCall, parse_image_url
-from tokenbus_frontend.request import Message, ToolCall
-from tokenbus_frontend.request.errors import invalid, unsupported
+from tokenbus_frontend.dialects.common.openai_messages import (
+    ImageUrl,
+    ReplayedToolCall,
+    parse_calls,
+    parse_image_url,
+    unknown_part,
+)
+from tokenbus_frontend.request import Message
+from tokenbus_frontend.request.errors import invalid
+from tokenbus_protocol.job import Media
 
 
 class Content(msgspec.Struct):
@@ -39,22 +46,19 @@ def parse_message(given: ChatMessage, index: int) -> Message:
         elif item.type == "image_url":
             message.parts.append(parse_image_url(item.image_url, f"{path}[{position}].image_url"))
         else:
-            message.parts.append(_text(item, f"{path}[{position}]"))
+            message.parts.append(_part(item, f"{path}[{position}]"))
     message.reasoning = "\n".join(filter(None, [*thoughts, given.tool_plan])) or None
-    message.tool_calls = [
-        ToolCall(call.id, call.function.name, call.function.arguments or {})
-        for call in given.tool_calls or ()
-    ]
+    message.tool_calls = parse_calls(given.tool_calls, f"messages[{index}]")
     return message
 
 
-def _text(item: Content, path: str) -> str:
+def _part(item: Content, path: str) -> str | Media:
     if item.type == "text":
         text = item.text
     elif item.type == "document":
         text = None if item.document is None else item.document.text
     else:
-        raise unsupported(f"{path}.type", f"is {item.type[:50]!r}, which is not supported here")
+        return unknown_part(item.type, path)
     if text is None:
         raise invalid(f"{path}.{item.type}", "is required")
     return text

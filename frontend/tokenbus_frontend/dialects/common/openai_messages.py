@@ -6,10 +6,11 @@ import msgspec
 
 from tokenbus_frontend.dialects.common.body import Unsupported
 from tokenbus_frontend.dialects.common.openai_tools import ToolFields
-from tokenbus_frontend.media.sources import image_at
+from tokenbus_frontend.media.sources import document_at, image_at
 from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Conversation, Message, ToolCall
-from tokenbus_frontend.request.errors import invalid, unsupported
+from tokenbus_frontend.request.errors import invalid
+from tokenbus_frontend.request.stand_in import left_out
 from tokenbus_protocol.job import Media
 
 UNSUPPORTED_CONVERSATION: Unsupported = {
@@ -28,11 +29,36 @@ def parse_image_url(given: str | ImageUrl | None, path: str) -> Media:
     return image_at(given.url, f"{path}.url") if isinstance(given, ImageUrl) else image_at(given, path)
 
 
+class File(msgspec.Struct):
+    file_data: str | None = None
+    filename: str | None = None
+
+
+def parse_file(data: str | None, filename: str | None, path: str) -> list[str | Media]:
+    if data is None:
+        return [left_out("document", path, "is required: files are not stored here, so an id is of no use")]
+    return [f"[File: {filename}]", document_at(data, path)] if filename else [document_at(data, path)]
+
+
+def unknown_part(kind: str, path: str) -> Media:
+    problem = f"is {kind[:50]!r}, but only text, images and documents are supported"
+    return left_out("audio" if "audio" in kind else "item", f"{path}.type", problem)
+
+
 class ContentPart(msgspec.Struct):
     type: str = "text"
     text: str | None = None
     refusal: str | None = None
     image_url: str | ImageUrl | None = None
+    file: File | None = None
+    # Mistral's API has a list.
+    thinking: "str | list[ContentPart] | None" = None
+
+    @property
+    def thought(self) -> str:
+        if isinstance(self.thinking, list):
+            return "".join(part.text or "" for part in self.thinking)
+        return self.thinking or self.text or ""
 
 
 class FunctionCall(msgspec.Struct):
@@ -40,13 +66,31 @@ class FunctionCall(msgspec.Struct):
     arguments: str | Json | None = None
 
 
+class CustomCall(msgspec.Struct):
+    name: str
+    input: str
+
+
 class ReplayedToolCall(msgspec.Struct):
-    function: FunctionCall
+    function: FunctionCall | None = None
     id: str | None = None
+    custom: CustomCall | None = None
+
+
+def parse_calls(calls: list[ReplayedToolCall] | None, path: str) -> list[ToolCall]:
+    return [_call(call, f"{path}.tool_calls[{index}]") for index, call in enumerate(calls or ())]
+
+
+def _call(call: ReplayedToolCall, path: str) -> ToolCall:
+    if call.custom is not None:
+        return ToolCall(call.id, call.custom.name, {"input": call.custom.input})
+    if call.function is None:
+        raise invalid(f"{path}.function", "is required")
+    return ToolCall(call.id, call.function.name, call.function.arguments or {})
 
 
 class ChatMessage(msgspec.Struct):
-    role: Literal["system", "developer", "user", "assistant", "tool"]
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[str | ContentPart] | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
@@ -54,7 +98,7 @@ class ChatMessage(msgspec.Struct):
     tool_calls: list[ReplayedToolCall] | None = None
     tool_call_id: str | None = None
     name: str | None = None
-    function_call: Json | None = None
+    function_call: FunctionCall | None = None
     audio: Json | None = None
 
 
@@ -90,37 +134,46 @@ def parse_messages(messages: list[ChatMessage], field: str = "messages") -> list
     return [_message(message, f"{field}[{index}]") for index, message in enumerate(messages)]
 
 
-def _message(message: ChatMessage, path: str) -> Message:
-    if message.function_call:
-        raise unsupported(f"{path}.function_call", "is not supported: use `tool_calls`")
-    if message.audio:
-        raise unsupported(f"{path}.audio")
-    calls = [
-        ToolCall(call.id, call.function.name, call.function.arguments or {})
-        for call in message.tool_calls or ()
-    ]
-    reasoning = message.reasoning_content or message.reasoning
-    return Message(message.role, _parts(message, path), reasoning, calls, message.tool_call_id, message.name)
+def _message(given: ChatMessage, path: str) -> Message:
+    role = "tool" if given.role == "function" else given.role
+    reasoning, calls = given.reasoning_content or given.reasoning, parse_calls(given.tool_calls, path)
+    message = Message(role, [], reasoning, calls, given.tool_call_id, given.name)
+    if isinstance(given.content, str):
+        message.parts.append(given.content)
+    elif given.content is not None:
+        _add_parts(message, given.content, f"{path}.content")
+    elif role not in ("assistant", "tool"):
+        raise invalid(f"{path}.content", f"is required in a {role} message")
+    elif given.refusal:
+        message.parts.append(given.refusal)
+    if given.function_call:
+        calls.append(ToolCall(None, given.function_call.name, given.function_call.arguments or {}))
+    if given.audio:
+        message.parts.append(left_out("audio", f"{path}.audio"))
+    return message
 
 
-def _parts(message: ChatMessage, path: str) -> list[str | Media]:
-    if isinstance(message.content, str):
-        return [message.content]
-    if message.content is not None:
-        return [_part(part, f"{path}.content[{index}]") for index, part in enumerate(message.content)]
-    if message.role not in ("assistant", "tool"):
-        raise invalid(f"{path}.content", f"is required in a {message.role} message")
-    return [message.refusal] if message.refusal else []
+def _add_parts(message: Message, content: list[str | ContentPart], path: str) -> None:
+    thoughts = []
+    for index, part in enumerate(content):
+        if isinstance(part, str):
+            message.parts.append(part)
+        elif part.type in ("thinking", "reasoning", "redacted_thinking") and message.role == "assistant":
+            thoughts.append(part.thought)
+        else:
+            message.parts += _parts(part, f"{path}[{index}]")
+    message.reasoning = message.reasoning or "\n".join(filter(None, thoughts)) or None
 
 
-def _part(part: str | ContentPart, path: str) -> str | Media:
-    if isinstance(part, str):
-        return part
+def _parts(part: ContentPart, path: str) -> list[str | Media]:
     if part.type in ("image_url", "input_image"):
-        return parse_image_url(part.image_url, f"{path}.image_url")
+        return [parse_image_url(part.image_url, f"{path}.image_url")]
+    if part.type == "file":
+        file = part.file or File()
+        return parse_file(file.file_data, file.filename, f"{path}.file.file_data")
     if part.type not in ("text", "input_text", "output_text", "refusal"):
-        raise unsupported(f"{path}.type", f"is {part.type[:50]!r}, but only text and images are supported")
+        return [unknown_part(part.type, path)]
     field, text = ("refusal", part.refusal) if part.type == "refusal" else ("text", part.text)
     if text is None:
         raise invalid(f"{path}.{field}", "is required")
-    return text
+    return [text]

@@ -1,14 +1,16 @@
 """Input items, brought to the one spelling that is stored and listed."""
 
-from typing import Literal
+from typing import Literal, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from tokenbus_frontend.dialects.common.body import parse_fields
 from tokenbus_frontend.dialects.common.openai_messages import ImageUrl
 from tokenbus_frontend.dialects.responses.item_ids import item_id
 from tokenbus_frontend.pipeline.dialect import Json
-from tokenbus_frontend.request.errors import invalid, unsupported
+from tokenbus_frontend.request.errors import ApiError, invalid
+from tokenbus_frontend.request.stand_in import left_out
 
 _TEXT_PARTS = ("input_text", "output_text", "text", "reasoning_text", "summary_text", "refusal")
 
@@ -20,6 +22,9 @@ class Part(msgspec.Struct):
     image_url: str | ImageUrl | None = None
     file_id: str | None = None
     detail: str | None = None
+    file_data: str | None = None
+    file_url: str | None = None
+    filename: str | None = None
 
 
 Content = str | list[str | Part]
@@ -47,15 +52,34 @@ class InputField(msgspec.Struct):
 
 
 def parse_items(body: Json, response_id: str) -> list[Json]:
+    """Other kinds than ours are kept as they came, since their fields have other types."""
     given = body.get("input")
-    # First, since the fields of other kinds have other types, and the kind is the better thing to name.
-    for index, raw in enumerate(given if isinstance(given, list) else ()):
-        kind = raw.get("type") if isinstance(raw, dict) else None
-        if isinstance(kind, str) and kind not in _KINDS and kind != "item_reference":
-            raise unsupported(f"input[{index}].type", f"is {kind[:50]!r}, which is not supported")
-    parsed = parse_fields(body, InputField).input
-    items = [Item(role="user", content=parsed)] if isinstance(parsed, str) else parsed or []
-    return [_spelled(item, index, response_id) for index, item in enumerate(items)]
+    if not isinstance(given, list):
+        text = parse_fields(body, InputField).input
+        return [_spelled(Item(role="user", content=text), 0, response_id)] if isinstance(text, str) else []
+    parsed = parse_fields({"input": [{} if _is_foreign(raw) else raw for raw in given]}, InputField).input
+    return [
+        _with_id(raw, index, response_id) if _is_foreign(raw) else _spelled(item, index, response_id)
+        for index, (raw, item) in enumerate(zip(given, cast(list[Item], parsed), strict=True))
+    ]
+
+
+def parse_content(content: object, path: str) -> list[Json]:
+    """That of a foreign item, which nothing has checked."""
+    try:
+        return _input_parts(msgspec.convert(content, Content | None), path)
+    except (msgspec.ValidationError, ApiError):
+        return [{"type": "input_text", "text": msgspec.json.encode(content).decode()}]
+
+
+def _is_foreign(raw: object) -> bool:
+    kind = raw.get("type") if isinstance(raw, dict) else None
+    return isinstance(kind, str) and kind not in _KINDS and kind != "item_reference"
+
+
+def _with_id(raw: Json, index: int, response_id: str) -> Json:
+    has_one = raw.get("id") and isinstance(raw["id"], str)
+    return raw if has_one else raw | {"id": item_id(response_id, "message", index, is_input=True)}
 
 
 def output_text(text: str) -> Json:
@@ -107,9 +131,9 @@ def _call_output(item: Item, path: str) -> Json:
     if item.output is None:
         raise invalid(f"{path}.output", "is required")
     output = item.output if isinstance(item.output, str) else _input_parts(item.output, f"{path}.output")
-    if item.call_id is None and item.name:
+    if item.call_id is None:
         return {"name": item.name, "output": output}
-    return {"call_id": _required(item.call_id, f"{path}.call_id"), "output": output}
+    return {"call_id": item.call_id, "output": output}
 
 
 _KINDS = {
@@ -132,13 +156,15 @@ def _input_parts(content: Content | None, path: str) -> list[Json]:
 
 
 def _input_part(part: str | Part, path: str) -> Json:
-    if isinstance(part, str) or part.type != "input_image":
+    if isinstance(part, str) or part.type in _TEXT_PARTS:
         return {"type": "input_text", "text": _text(part, path)}
-    if part.file_id:
-        raise unsupported(f"{path}.file_id", "is not supported: send the image in `image_url`")
-    url = part.image_url.url if isinstance(part.image_url, ImageUrl) else part.image_url
-    url = _required(url, f"{path}.image_url")
-    return {"type": "input_image", "image_url": url, "detail": part.detail or "auto"}
+    if part.type in ("input_image", "computer_screenshot"):
+        url = part.image_url.url if isinstance(part.image_url, ImageUrl) else part.image_url
+        stored = {"file_id": part.file_id} if part.file_id else {}
+        return {"type": "input_image", "image_url": url, "detail": part.detail or "auto", **stored}
+    # The first release's frontends read the `text` of any part but an image.
+    fields = msgspec.to_builtins(replace(part, text=left_out("item", path).text))
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _texts(content: Content | None, path: str) -> list[str]:
@@ -151,7 +177,7 @@ def _text(part: str | Part, path: str) -> str:
     if isinstance(part, str):
         return part
     if part.type not in _TEXT_PARTS:
-        raise unsupported(f"{path}.type", f"is {part.type[:50]!r}, which is not supported here")
+        return left_out("item", path).text
     if part.type == "refusal":
         return _required(part.refusal, f"{path}.refusal")
     return _required(part.text, f"{path}.text")

@@ -1,30 +1,42 @@
 """From items to a conversation's messages. One assistant message is a run of several items."""
 
+from tokenbus_frontend.dialects.responses.foreign_items import message_of
+from tokenbus_frontend.dialects.responses.parts import parts_of
 from tokenbus_frontend.dialects.responses.tools import CUSTOM_ARGUMENT, flat_name
-from tokenbus_frontend.media.sources import image_at
 from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Message, ToolCall
-from tokenbus_protocol.job import Media
 
 
 def to_messages(instructions: str | None, items: list[Json], recalled: int = 0) -> list[Message]:
     """The first `recalled` items are those of earlier responses."""
     messages = [Message("system", [instructions])] if instructions else []
     for index, item in enumerate(items, -recalled):
+        path = f"input[{index}]" if index >= 0 else f"previous_response_id[{index}]"
         match item["type"]:
-            case "message" if item["role"] != "assistant":
-                messages.append(Message(item["role"], _parts(item, "content", index)))
             case "message":
-                _assistant(messages).parts.extend(_parts(item, "content", index))
+                _add(messages, Message(item["role"], parts_of(item["content"], f"{path}.content")))
             case "reasoning":
                 _add_reasoning(messages, item)
             case "function_call" | "custom_tool_call":
                 _assistant(messages).tool_calls.append(_call(item))
             case "function_call_output" | "custom_tool_call_output":
-                call_id, name = item.get("call_id"), item.get("name")
-                parts = _parts(item, "output", index)
-                messages.append(Message("tool", parts, tool_call_id=call_id, name=name))
+                parts = parts_of(item["output"], f"{path}.output")
+                messages.append(
+                    Message("tool", parts, tool_call_id=item.get("call_id"), name=item.get("name"))
+                )
+            case "item_reference":
+                pass
+            case _:
+                _add(messages, message_of(item, path))
     return messages
+
+
+def _add(messages: list[Message], message: Message) -> None:
+    if message.role == "assistant":
+        _assistant(messages).parts += message.parts
+        _assistant(messages).tool_calls += message.tool_calls
+    else:
+        messages.append(message)
 
 
 def _assistant(messages: list[Message]) -> Message:
@@ -47,16 +59,3 @@ def _add_reasoning(messages: list[Message], item: Json) -> None:
 def _call(item: Json) -> ToolCall:
     arguments = item["arguments"] if item["type"] == "function_call" else {CUSTOM_ARGUMENT: item["input"]}
     return ToolCall(item["call_id"], flat_name(item.get("namespace"), item["name"]), arguments)
-
-
-def _parts(item: Json, key: str, index: int) -> list[str | Media]:
-    if isinstance(content := item[key], str):
-        return [content]
-    parts: list[str | Media] = []
-    for position, part in enumerate(content):
-        if part["type"] == "input_image":
-            field = "previous_response_id" if index < 0 else f"input[{index}].{key}[{position}].image_url"
-            parts.append(image_at(part["image_url"], field))
-        else:
-            parts.append(part["text"])
-    return parts

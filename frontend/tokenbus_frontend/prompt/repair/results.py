@@ -1,0 +1,103 @@
+"""Puts tool results where a template looks for them: right after their calls' turn, in the same order."""
+
+from collections import defaultdict, deque
+
+from msgspec.structs import replace
+
+from tokenbus_frontend.prompt.calls import shown_arguments
+from tokenbus_frontend.prompt.needs import TemplateNeeds
+from tokenbus_frontend.request import Message, ToolCall
+
+_NO_RESULT = "[This call has no result.]"
+
+
+def paired(messages: list[Message], needs: TemplateNeeds, repairs: set[str]) -> list[Message]:
+    if not any(message.tool_calls or message.role == "tool" for message in messages):
+        return messages
+    # Each is an assistant's turn, or the conversation's start, and all that follows until the next.
+    rounds: list[tuple[list[Message], list[Message]]] = [([], [])]
+    for message in messages:
+        speaking, following = rounds[-1]
+        if message.role != "assistant":
+            following.append(message)
+        elif speaking and speaking[0].tool_calls and not following:
+            speaking.append(message)
+        else:
+            rounds.append(([message], []))
+    ordered = []
+    for speaking, following in rounds:
+        if len(speaking) > 1:
+            repairs.add("turn_order")
+            speaking = [_as_one(speaking)]
+        calls = speaking[0].tool_calls if speaking else []
+        ordered += speaking + _after(calls, following, needs, repairs)
+    if needs.drops_calls or needs.drops_results:
+        return [_in_words(message, needs, repairs) for message in ordered]
+    return ordered
+
+
+def _as_one(turns: list[Message]) -> Message:
+    return replace(
+        turns[0],
+        parts=[part for turn in turns for part in turn.parts],
+        reasoning="\n".join(turn.reasoning for turn in turns if turn.reasoning) or None,
+        tool_calls=[call for turn in turns for call in turn.tool_calls],
+    )
+
+
+def _after(
+    calls: list[ToolCall], following: list[Message], needs: TemplateNeeds, repairs: set[str]
+) -> list[Message]:
+    results, others = _matched(calls, following)
+    # Many templates print no ids, so a gap would give a call its neighbour's result.
+    if results or (following and needs.refuses_unanswered_calls):
+        missing = (Message("tool", [_NO_RESULT], tool_call_id=call.id, name=call.name) for call in calls)
+        others[:0] = [results.get(place, default) for place, default in enumerate(missing)]
+    if needs.refuses_stray_results:
+        start = len(calls) if results or needs.refuses_unanswered_calls else 0
+        others[start:] = [_told_by_user(each) if each.role == "tool" else each for each in others[start:]]
+    if len(others) != len(following) or any(a is not b for a, b in zip(others, following, strict=True)):
+        repairs.add("tool_results")
+    return others
+
+
+def _matched(calls: list[ToolCall], following: list[Message]) -> tuple[dict[int, Message], list[Message]]:
+    """The results by their call's place, and the other messages. With no id, a name or the order tells."""
+    places: defaultdict[tuple[str, str | None], deque[int]] = defaultdict(deque)
+    for place, call in enumerate(calls):
+        for key in (("id", call.id or None), ("name", call.name), ("name", None)):
+            places[key].append(place)
+    results: dict[int, Message] = {}
+
+    def takes(message: Message, key: tuple[str, str | None]) -> bool:
+        waiting = places[key]
+        while waiting and waiting[0] in results:
+            waiting.popleft()
+        if waiting:
+            results[waiting[0]] = message
+        return bool(waiting)
+
+    def is_result(message: Message) -> bool:
+        if message.tool_call_id:
+            return takes(message, ("id", message.tool_call_id)) or takes(message, ("id", None))
+        return takes(message, ("name", message.name or None))
+
+    return results, [each for each in following if each.role != "tool" or not is_result(each)]
+
+
+def _in_words(message: Message, needs: TemplateNeeds, repairs: set[str]) -> Message:
+    if message.tool_calls and needs.drops_calls:
+        repairs.add("tool_turns")
+        return replace(message, parts=[*message.parts, *map(_told, message.tool_calls)], tool_calls=[])
+    if message.role == "tool" and needs.drops_results:
+        repairs.add("tool_turns")
+        return _told_by_user(message)
+    return message
+
+
+def _told(call: ToolCall) -> str:
+    return f"[Called the tool {call.name} with {shown_arguments(call.arguments, as_text=True)}]"
+
+
+def _told_by_user(result: Message) -> Message:
+    return Message("user", ["[Result of a tool call:]", *result.parts])
