@@ -23,6 +23,10 @@ def snippets_under(heading):
     return {each.info: each.content for each in MarkdownIt().parse(section) if each.type == "fence"}
 
 
+class TurnFailedError(Exception):
+    pass
+
+
 class Agent:
     """One conversation, in an empty home. Each turn is a new process, which resumes it."""
 
@@ -59,13 +63,15 @@ class Agent:
             streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
             try:
                 with isolated(command, self._address, env=env, cwd=self.project, **streams) as process:
-                    yield process
-                    assert process.wait(TURN_SECONDS) == 0
+                    yield
+                    status = process.wait(TURN_SECONDS)
             finally:
                 print(
                     f"--- {self.name} ---", output.read_text()[-3000:], errors.read_text()[-3000:], sep="\n"
                 )
-        self.events += map(json.loads, output.read_text().splitlines())
+        self.events += map(json.loads, output.read_text().split("\n")[:-1])
+        if status:
+            raise TurnFailedError(f"{self.name} exited with {status}: {self.events[-1:]}")
 
     @property
     def saved_history(self):
@@ -95,8 +101,11 @@ class Codex(Agent):
 
     @property
     def answer(self):
+        return self.texts_of("agent_message")[-1]
+
+    def texts_of(self, kind):
         items = [event["item"] for event in self.events_of("item.completed")]
-        return [item["text"] for item in items if item["type"] == "agent_message"][-1]
+        return [item["text"] for item in items if item["type"] == kind]
 
     def read(self, name):
         if name.endswith(".png"):
@@ -108,13 +117,27 @@ class Codex(Agent):
         return call("exec_command", cmd=command, login=False, yield_time_ms=30_000)
 
 
+class CodexOverHttp(Codex):
+    def arguments(self, options):
+        return super().arguments([*options, "-c", "model_providers.tokenbus.supports_websockets=false"])
+
+
 class ClaudeCode(Agent):
     name, package, program = "Claude Code", "claude-agent-sdk", "claude_agent_sdk/_bundled/claude"
     history_files, compaction_mark = ".claude/projects/*/*.jsonl", '"subtype":"compact_boundary"'
 
     def arguments(self, options):
         resume = ["--continue"] if self.events else []
-        return ["--print", "--output-format", "stream-json", "--verbose", *resume, *options]
+        return [
+            "--print",
+            "--output-format",
+            "stream-json",
+            "--verbose",
+            "--max-turns",
+            "5",
+            *resume,
+            *options,
+        ]
 
     @property
     def answer(self):

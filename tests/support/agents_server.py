@@ -32,9 +32,12 @@ class Server:
         self.cluster.wait_for_model(name, key=secret_of(_KEYS[0]))
 
     def records_of(self, agent, at_least):
+        """Those that reached a worker, which a WebSocket's warm-up does not."""
+
         def written():
             whole_lines = self._usage.read_text().split("\n")[:-1]
             records = [record for record in map(json.loads, whole_lines) if record["key"] == agent.key]
+            records = [record for record in records if record["prompt_tokens"]]
             return len(records) >= at_least and records
 
         return self.frontend.wait_until(written, f"{at_least} usage records")

@@ -4,14 +4,14 @@ import contextlib
 
 import pytest
 
-from tests.support.agents import ClaudeCode, Codex
+from tests.support.agents import ClaudeCode, Codex, CodexOverHttp, TurnFailedError
 from tests.support.agents_server import WINDOW, Server
 from tests.support.pictures import picture
 from tests.support.scrapes import Scrape
 from tests.support.tool_model import script
 
-AGENTS = [Codex, ClaudeCode]
-each_agent = pytest.mark.parametrize("kind", AGENTS)
+each_agent = pytest.mark.parametrize("kind", [Codex, ClaudeCode])
+EVERY_TRANSPORT = [Codex, CodexOverHttp, ClaudeCode]
 
 
 @pytest.fixture(scope="module")
@@ -25,13 +25,22 @@ def server(module_cluster):
 
 
 @pytest.fixture
-def start(server, tmp_path_factory):
-    """Starts a conversation. The test fails if any request of it, on any route, got an error."""
-    errors = server.errors()
-    yield lambda kind, model="blind": kind(
+def new_agent(server, tmp_path_factory):
+    return lambda kind, model="blind": kind(
         tmp_path_factory.mktemp("agent"), server.frontend.url, model, server.unused_keys.pop()
     )
+
+
+@pytest.fixture
+def start(server, new_agent):
+    """As `new_agent`, but the test fails if any request, on any route, gets an error."""
+    errors = server.errors()
+    yield new_agent
     assert server.errors() == errors
+
+
+def text_of(tokens):
+    return "The quick brown fox jumps over the lazy dog. " * (int(tokens) // 10)
 
 
 def cached_share(record):
@@ -44,7 +53,7 @@ def read_answer(agent, answer):
     return agent.read("notes.txt")
 
 
-@each_agent
+@pytest.mark.parametrize("kind", EVERY_TRANSPORT)
 def test_a_tool_round_trip_and_the_next_turn_find_their_prompts_cached(server, start, kind):
     agent = start(kind)
 
@@ -75,15 +84,36 @@ def test_the_conversation_goes_on_after_a_tool_returns_an_image(server, start, k
 @each_agent
 def test_a_conversation_that_outgrows_the_window_is_compacted_in_time(server, start, kind):
     agent = start(kind)
-    # Ten tokens a sentence, so six turns are more than the window.
-    long_text = "The quick brown fox jumps over the lazy dog. " * (WINDOW // 55)
 
     for turn in range(6):
-        assert agent.ask(long_text + script(f"Answer {turn}.")) == f"Answer {turn}."
+        assert agent.ask(text_of(WINDOW / 5.5) + script(f"Answer {turn}.")) == f"Answer {turn}."
 
     assert agent.has_compacted
     sizes = [record["prompt_tokens"] for record in server.records_of(agent, 7)]
     assert sizes[0] + 5 * (sizes[1] - sizes[0]) > WINDOW > max(sizes)
+
+
+def test_a_codex_thread_that_overflowed_is_rescued_as_the_manual_says(new_agent):
+    agent = new_agent(Codex)
+    agent.ask(text_of(WINDOW / 2) + script("Read."))
+    with pytest.raises(TurnFailedError, match="ran out of room"):
+        agent.ask(text_of(WINDOW / 2) + script("A summary."))
+
+    assert agent.ask(script("Rescued."), "-c", "model_auto_compact_token_limit=20000") == "Rescued."
+    assert agent.ask(script("Still here.")) == "Still here."
+
+
+def test_codex_does_a_task_on_one_websocket_and_shows_the_reasoning(server, start):
+    def handshakes():
+        return Scrape(server.frontend).total("tokenbus_requests_total", status="101")
+
+    agent, before = start(Codex), handshakes()
+
+    agent.ask(script("<think>I need the notes.</think>" + read_answer(agent, "Done.")))
+
+    assert handshakes() == before + 1
+    assert agent.events_of("error") == [], "Codex reports each retry and fall-back"
+    assert agent.texts_of("reasoning") == ["I need the notes."]
 
 
 @pytest.mark.parametrize("alias", ["haiku", "sonnet", "opus"])
@@ -95,12 +125,12 @@ def test_each_of_claude_codes_own_model_names_leads_to_the_served_model(server, 
     assert {record["model"] for record in server.records_of(agent, 1)} == {"blind"}
 
 
-def test_neither_agent_notices_a_worker_killed_in_mid_turn(server, start):
+def test_no_agent_notices_a_worker_killed_in_mid_turn(server, start):
     # It would take this worker half an hour.
     doomed = server.add_worker("mortal", step_ms=200)
     answer = " ".join(map(str, range(2000)))
     server.wait_for_model("mortal")
-    agents = [start(kind, "mortal") for kind in AGENTS]
+    agents = [start(kind, "mortal") for kind in EVERY_TRANSPORT]
 
     def total(process, name):
         return Scrape(process).total(f"tokenbus_{name}", model="mortal")
@@ -108,13 +138,13 @@ def test_neither_agent_notices_a_worker_killed_in_mid_turn(server, start):
     with contextlib.ExitStack() as turns:
         for agent in agents:
             turns.enter_context(agent.asking(script(answer)))
-        doomed.wait_until(lambda: total(doomed, "worker_running_jobs") == 2, "both turns")
-        enough = total(doomed, "worker_generated_tokens_total") + 10
+        doomed.wait_until(lambda: total(doomed, "worker_running_jobs") == len(agents), "every turn")
+        enough = total(doomed, "worker_generated_tokens_total") + 5 * len(agents)
         server.add_worker("mortal").wait_ready()
         doomed.wait_until(lambda: total(doomed, "worker_generated_tokens_total") >= enough, "some tokens")
         doomed.kill()
 
-    assert total(server.frontend, "failovers_total") >= 2
+    assert total(server.frontend, "failovers_total") >= len(agents)
     for agent in agents:
         assert agent.answer == answer
         assert [record["outcome"] for record in server.records_of(agent, 1)] == ["completed"]
