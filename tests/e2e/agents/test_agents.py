@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.agents import ClaudeCode, Codex, CodexOverHttp, TurnFailedError
 from tests.support.agents_server import WINDOW, Server
+from tests.support.documents import pdf
 from tests.support.pictures import picture
 from tests.support.scrapes import Scrape
 from tests.support.tool_model import script
@@ -69,15 +70,31 @@ def test_a_tool_round_trip_and_the_next_turn_find_their_prompts_cached(server, s
 
 
 @each_agent
-@pytest.mark.parametrize("model", ["sighted"])
-def test_the_conversation_goes_on_after_a_tool_returns_an_image(server, start, kind, model):
-    agent = start(kind, model)
+@pytest.mark.parametrize(("model", "placeholders"), [("sighted", 0), ("blind", 2)])
+def test_the_conversation_goes_on_after_a_tool_returns_an_image(server, start, kind, model, placeholders):
+    def repairs():
+        return Scrape(server.frontend).total("tokenbus_history_repairs_total", kind="image")
+
+    agent, before = start(kind, model), repairs()
     (agent.project / "red.png").write_bytes(picture("red"))
 
     assert agent.ask(script(agent.read("red.png") + read_answer(agent, "I looked."))) == "I looked."
     assert agent.ask(script("Still here.")) == "Still here."
 
-    assert "iVBORw0KGgo" in agent.saved_history, "the agent took the PNG as an image"
+    assert "iVBORw0KGgo" in agent.saved_history, "a PNG in base64"
+    assert cached_share(server.records_of(agent, 3)[2]) >= 0.9
+    server.frontend.wait_until(lambda: repairs() == before + placeholders, "the count of repairs")
+
+
+@each_agent
+def test_the_text_of_a_pdf_reaches_the_model(server, start, kind):
+    """Claude Code sends the file as a document. Codex cannot, so it reads the file in its shell."""
+    agent = start(kind)
+    (agent.project / "report.pdf").write_bytes(pdf("A title page", script("Sales doubled.")))
+
+    assert agent.ask(script(agent.read("report.pdf"))) == "Sales doubled."
+    assert agent.ask(script("Still here.")) == "Still here."
+
     assert cached_share(server.records_of(agent, 3)[2]) >= 0.9
 
 
