@@ -46,6 +46,19 @@ def test_a_call_of_a_built_in_tool_is_an_item_of_its_own_type(url, tool, name, a
     assert comparable(events[-2]["item"]) == comparable(item)
 
 
+@pytest.mark.parametrize(("tool", "name", "arguments", "members"), BUILT_INS)
+def test_a_built_in_call_replays_as_the_function_call_that_it_was(url, tool, name, arguments, members):
+    asked = {"role": "user", "content": script(call(name, **arguments))}
+    (item,) = create(url, input=[asked], tools=[tool])["output"]
+    (sent,) = members.values()
+    written = json.dumps(sent[0] if isinstance(sent, list) else sent)
+    plain = {"type": "function_call", "call_id": item["call_id"], "name": name, "arguments": written}
+    counts = [
+        post(url, "/responses/input_tokens", input=[asked, each], tools=[tool]) for each in (item, plain)
+    ]
+    assert counts[0].json()["input_tokens"] == counts[1].json()["input_tokens"]
+
+
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [

@@ -96,7 +96,8 @@ class ResponseFields(SamplingFields, kw_only=True):
 
     @property
     def summary(self) -> str | None:
-        asked = self.reasoning and (self.reasoning.summary or self.reasoning.generate_summary)
+        reasoning = self.reasoning or ReasoningFields()
+        asked = reasoning.summary or reasoning.generate_summary
         return None if asked == "none" else asked
 
     @property

@@ -101,7 +101,7 @@ class SummarisedItem(OutputItem):
         return {"summary": [self.part()], "content": [{"type": "reasoning_text", "text": self.text}]}
 
     def opening(self) -> list[Notice]:
-        begun = self.render() | {"summary": [], "content": []}
+        begun: Json = self.render() | {"summary": [], "content": []}
         return [
             ("output_item.added", {"output_index": self.index, "item": begun}),
             ("reasoning_summary_part.added", self.place | {"part": self.part()}),
