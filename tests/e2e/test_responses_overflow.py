@@ -31,7 +31,9 @@ def test_auto_truncation_serves_what_is_otherwise_refused_and_stores_all_of_it(u
     used = first["usage"]["input_tokens"]
     assert (first["truncation"], summary(first["output"][0])) == ("auto", ("message", "Yes."))
     assert context / 2 < used < context
-    assert post(url, "/responses/input_tokens", truncation="auto", **body).json()["input_tokens"] == used
+    counted = post(url, "/responses/input_tokens", truncation="auto", **body)
+    assert (counted.json()["input_tokens"], counted.headers["x-tokenbus-repairs"]) == (used, "truncation")
+    assert "x-tokenbus-repairs" not in post(url, truncation="auto", input=script("Yes.")).headers
     sequel = {"input": script("No."), "instructions": "Hi", "previous_response_id": first["id"]}
     assert post(url, **sequel).status_code == 400
     assert (

@@ -28,9 +28,15 @@ def fitted(conversation: Conversation, build: Build, context: int, max_tokens: i
     """The prompt, with room for the answer. If even the last turn leaves none, it is that turn's."""
     budget = context - min(max_tokens or context // 8, context // 4)
 
+    def marked(messages: list[Message]) -> Prompt:
+        prompt = build(replace(conversation, messages=messages))
+        if messages != conversation.messages:
+            prompt.repairs |= {"truncation"}
+        return prompt
+
     def attempt(messages: list[Message]) -> Prompt | None:
         try:
-            prompt = build(replace(conversation, messages=messages))
+            prompt = marked(messages)
         except ApiError as error:
             if error.code != "context_length_exceeded":
                 raise
@@ -43,7 +49,7 @@ def fitted(conversation: Conversation, build: Build, context: int, max_tokens: i
         return whole
     if conversation.overflow == "squeeze":
         turns = _Turns([_squeezed(message, context // 4) for message in conversation.messages])
-    return _latest(turns, attempt) or build(replace(conversation, messages=turns.kept(turns.last_cut)))
+    return _latest(turns, attempt) or marked(turns.kept(turns.last_cut))
 
 
 class _Turns:

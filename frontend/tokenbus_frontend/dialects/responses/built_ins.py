@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 import msgspec
+import orjson
 from msgspec import UNSET, Meta, UnsetType
 
 from tokenbus_frontend.pipeline.dialect import Json
@@ -96,12 +97,12 @@ class BuiltIn:
     def members(self, arguments: str) -> Json | None:
         """Those of its call's item. None if the model's arguments do not make one."""
         try:
-            given = msgspec.json.decode(arguments, type=Json)
+            given = msgspec.convert(orjson.loads(arguments), Json)
             # A search takes whatever parameters the client gave it.
             if self.shape is not _Search:
                 given = {name: value for name, value in given.items() if value is not None}
                 msgspec.convert(given, self.shape)
-        except msgspec.DecodeError:
+        except (orjson.JSONDecodeError, msgspec.ValidationError):
             return None
         given |= {name: value for name, value in self.required_arguments.items() if name not in given}
         return self.required_members | {self.member: [given] if self.member == "actions" else given}

@@ -26,7 +26,7 @@ _LONGEST_SUMMARY = 4096
 _ASK = (
     "Summarise this conversation so that you can carry on from the summary alone. Give the goal, what was "
     "decided and done, the names, paths and numbers that matter, and what is left to do. "
-    "Write only the summary, and call no tool."
+    "Write only the summary, in at most {words} words, and call no tool."
 )
 
 
@@ -52,15 +52,15 @@ def parse_compaction(body: Json) -> Call:
         await exchange.recall(pipeline.store, pipeline.visit.owner)
         context = (await pipeline.model(request.model)).card.max_model_len
         request.sampling.max_tokens = min(request.sampling.max_tokens or _LONGEST_SUMMARY, context // 8)
-        _ask_for_summary(exchange)
+        _ask_for_summary(exchange, request.sampling.max_tokens)
         kept.extend(_kept(exchange.items, context // 2))
 
     return Call(request, partial(CompactionEncoder, kept), resolve)
 
 
-def _ask_for_summary(exchange: Exchange) -> None:
+def _ask_for_summary(exchange: Exchange, tokens: int) -> None:
     conversation = exchange.conversation
-    conversation.messages.append(Message("user", [_ASK]))
+    conversation.messages.append(Message("user", [_ASK.format(words=tokens // 2)]))
     conversation.overflow = "squeeze"
     if conversation.thinking is None:
         # Reasoning could take all the tokens that the summary has.
