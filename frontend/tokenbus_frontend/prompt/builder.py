@@ -83,7 +83,8 @@ class _ChatFormat:
         if defaults := self._card.default_template_kwargs:
             conversation = over_defaults(conversation, defaults)
         history = readable(conversation.messages, self._most_images, repairs)
-        messages = normalise(history, self._needs, images, repairs)
+        continues = conversation.continue_final_message
+        messages = normalise(history, self._needs, images, repairs, continues)
         if images:
             self._check_images(images)
         try:
@@ -91,7 +92,7 @@ class _ChatFormat:
         except ApiError:
             for needs in self._needs.last_resorts():
                 images.clear()
-                refused, messages = messages, normalise(history, needs, images, repairs)
+                refused, messages = messages, normalise(history, needs, images, repairs, continues)
                 if messages != refused:
                     with contextlib.suppress(ApiError):
                         return self._rendered(messages, conversation, tools)

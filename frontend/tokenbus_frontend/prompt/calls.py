@@ -80,6 +80,9 @@ def _parsed(arguments: str) -> str | dict[str, Any]:
     """Clients replay what the model wrote, even if it was cut short, so other text stays as it is."""
     try:
         parsed = json.loads(arguments.strip() or "null")
+        if "\\u" in arguments:
+            # Half of a character, once unescaped, cannot be tokenized.
+            json.dumps(parsed, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         return arguments
     if parsed is None:

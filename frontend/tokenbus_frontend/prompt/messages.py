@@ -22,6 +22,7 @@ def normalise(
     needs: TemplateNeeds,
     images: list[Media] | None = None,
     repairs: set[str] | None = None,
+    continues: bool = False,
 ) -> list[TemplateMessage]:
     """`images` collects those of the messages, in order, and `repairs` the names of those that were made."""
     images = [] if images is None else images
@@ -48,7 +49,7 @@ def normalise(
     if needs.drops_first_system or not needs.takes_later_system:
         turns = _fold_system_turns(turns, needs)
     if turns and needs.minds_order:
-        turns = in_turn(turns, needs, repairs)
+        turns = in_turn(turns, needs, repairs, continues)
     if images:
         for turn in turns:
             turn["content"] = _with_images(turn["content"], turn["role"], needs)

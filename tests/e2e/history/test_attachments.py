@@ -100,6 +100,24 @@ def test_a_bad_picture_is_refused_once_and_hides_no_good_one(agent_cluster, url)
     assert served.json()["usage"]["prompt_tokens"] == expected.json()["usage"]["prompt_tokens"]
 
 
+@pytest.mark.parametrize(
+    ("path", "turn", "field"),
+    [
+        (CHAT, user({"type": "video_url"}), "messages[0].content[0].type"),
+        (CHAT, user({"type": "input_audio"}), "messages[0].content[0].type"),
+        (RESPONSES, user({"type": "input_file", "file_id": "f"}), "input[0].content[0].file_data"),
+        (RESPONSES, user({"type": "input_image", "file_id": "f"}), "input[0].content[0].file_id"),
+        (MESSAGES, user({"type": "container_upload", "file_id": "f"}), "messages[0].content[0].type"),
+        ("/api/chat", GO_ON | {"images": [""]}, "messages[0].images[0]"),
+    ],
+)
+def test_what_no_model_here_reads_is_refused_by_name_once(agent_cluster, path, turn, field):
+    options = {"model": "agent", "stream": False, "options": {"num_predict": 1}}
+    refusal = ask(agent_cluster, path, turn, **options)
+    assert refusal.status_code == 400 and f"`{field}`" in refusal.text
+    assert repairs(ask(agent_cluster, path, turn, GO_ON, **options))
+
+
 def test_the_oldest_pictures_make_room_for_a_new_one(agent_cluster):
     turns = [turn for seed in range(40) for turn in (chat_turn("Look", noise(16, seed)), ANSWER)][:-1]
     assert repairs(ask(agent_cluster, CHAT, *turns, model="agent")) == "image"

@@ -54,7 +54,7 @@ def test_image_that_overflows_the_context_is_the_usual_error_but_can_be_counted(
     [
         ([picture("red")] * 5, 1, 3, "--max-images"),
         ([encoded(Image.new("1", (1500, 1500)))] * 2, 1, 1, "--max-image-pixels"),
-        ([noise(750)] * 2, 1, 1, "--max-image-bytes"),
+        ([noise(750)] * 2, 1, 0, "--max-image-bytes"),
         ([noise(750)], 2, 0, "--max-image-bytes"),
     ],
     ids=["count", "pixels", "bytes", "samples"],

@@ -12,6 +12,7 @@ from tokenbus_frontend.dialects.anthropic.messages import parse_messages as pars
 from tokenbus_frontend.dialects.cohere.chat import parse_chat as parse_cohere
 from tokenbus_frontend.dialects.openai.chat import parse_chat as parse_openai
 from tokenbus_frontend.prompt.messages import TemplateNeeds, normalise
+from tokenbus_frontend.prompt.repair.media import readable
 from tokenbus_frontend.request import Sampling
 from tokenbus_frontend.request.errors import ApiError
 
@@ -40,7 +41,7 @@ def meaning(parse, body):
     """All that the chat template and the grammar are made from."""
     request = parse({"messages": [HI], **body}).request
     (conversation,) = request.prompts
-    conversation.messages = normalise(conversation.messages, TemplateNeeds())
+    conversation.messages = normalise(readable(conversation.messages, 1, set()), TemplateNeeds())
     return conversation, request.grammar
 
 
@@ -131,12 +132,7 @@ def test_coheres_sampling_fields_keep_their_zeros():
         (parse_anthropic, {"messages": [turn("user", [IMAGE])]}, "messages[0].content[0].source.data"),
         (
             parse_anthropic,
-            {"messages": [turn("user", [result([IMAGE])])]},
-            "messages[0].content[0].content[0].source.data",
-        ),
-        (
-            parse_anthropic,
-            {"messages": [turn("user", [{**IMAGE, "type": "document"}])]},
+            {"messages": [turn("user", [{"type": "document", "source": {"type": "file", "file_id": "f"}}])]},
             "messages[0].content[0].source.type",
         ),
         (parse_anthropic, {"messages": [{"role": "user"}]}, "messages[0].content"),
@@ -167,3 +163,19 @@ def test_arguments_cut_anywhere_read_as_the_anthropic_sdk_reads_them():
     for length in range(1, len(whole) + 1):
         prefix = whole[:length]
         assert json.loads(cut_json.closed(prefix)) == from_json(prefix.encode(), partial_mode=True), prefix
+
+
+def test_a_compaction_block_takes_the_place_of_what_came_before_unless_it_failed():
+    def said(content):
+        turns = [HI, turn("assistant", [{"type": "compaction", "content": content}]), turn("user", "Go on")]
+        conversation, _ = meaning(parse_anthropic, {"system": "Be brief", "messages": turns})
+        return [each["content"] for each in conversation.messages]
+
+    assert said("We met") == ["Be brief", "We met\nGo on"]
+    assert said(None) == ["Be brief", f"{HI['content']}\nGo on"]
+
+
+def test_a_call_of_a_toolsets_member_is_replayed_under_the_name_that_the_model_knows():
+    use = {"type": "tool_use", "id": "1", "name": "click", "toolset_name": "browser", "input": {}}
+    conversation, _ = meaning(parse_anthropic, {"messages": [HI, turn("assistant", [use]), HI]})
+    assert conversation.messages[1]["tool_calls"][0]["function"]["name"] == "browser__click"

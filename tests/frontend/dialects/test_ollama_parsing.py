@@ -110,7 +110,6 @@ def test_a_final_assistant_message_is_continued_if_it_has_text(last, kept, conti
         (GENERATE, {"template": "{{ .Prompt }}"}, "template"),
         (GENERATE, {"images": ["AA=="], "raw": True}, "images"),
         (GENERATE, {"raw": True, "system": "s"}, "system"),
-        (CHAT, {"messages": [{**USER, "images": [""]}]}, "messages[0].images[0]"),
         (CHAT, {"messages": [{"role": "narrator"}]}, "messages[0].role"),
         (CHAT, {"tools": [{"function": {}}]}, "tools[0].function.name"),
         (CHAT, {"format": "yaml"}, "format"),

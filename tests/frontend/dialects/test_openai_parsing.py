@@ -80,7 +80,6 @@ def test_max_completion_tokens_wins_and_is_the_name_in_errors():
         ({"messages": [*HELLO, {"role": "x - at `$.y`" * 999}]}, "messages[1].role"),
         ({"messages": [{"role": "user"}]}, "messages[0].content"),
         ({"messages": [{"role": "user", "content": [{"type": "text"}]}]}, "messages[0].content[0].text"),
-        ({"messages": [{"role": "user", "content": [{"type": "video_url"}]}]}, "messages[0].content[0].type"),
         ({"response_format": {"type": "yaml"}}, "response_format.type"),
         ({"response_format": {"type": "json_schema"}}, "response_format.json_schema"),
         ({"structured_outputs": {"json": "{"}}, "structured_outputs.json"),

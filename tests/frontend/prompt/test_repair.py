@@ -49,7 +49,9 @@ def test_calls_in_turns_of_their_own_are_joined_before_their_results():
     assert text == "user:u;assistant:(f1 {})(f2 {});tool:r1;tool:r2;"
 
 
-@pytest.mark.parametrize("arguments", ['{"city": "Os', '"Oslo"', "[1]", "[" * 5000])
+@pytest.mark.parametrize(
+    "arguments", ['{"city": "Os', '"Oslo"', "[1]", "[" * 5000, r'{"a": "\ud83e"}'], ids=len
+)
 def test_arguments_that_are_no_object_are_shown_to_a_template_that_wants_a_mapping(arguments):
     assert built(MAPPING, "u", calling("1", arguments=arguments), result("1")) == (
         f"user:u;assistant:(f1 invalid_json={arguments});tool:r1;",
@@ -63,6 +65,7 @@ def test_arguments_that_are_no_object_are_shown_to_a_template_that_wants_a_mappi
         (["u", "v"], "user:u\n\nv;"),
         (["u", answer("a"), answer("b"), "v"], "user:u;assistant:a\n\nb;user:v;"),
         ([answer("a"), "u"], "user:[No message.];assistant:a;user:u;"),
+        (["u", answer()], "user:u;assistant:[No message.];"),
         (["u", answer(), "v"], "user:u;assistant:[No message.];user:v;"),
         (
             ["u", calling("1"), result("1"), "v"],

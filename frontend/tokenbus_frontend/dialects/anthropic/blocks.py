@@ -13,7 +13,7 @@ from tokenbus_frontend.request.stand_in import StandIn, left_out, record_of
 from tokenbus_protocol.job import Media
 
 _ONLY_RECORDED = re.compile(
-    r".+_tool_(use|result)|tool_(addition|removal)|mcp_tool_listing|fallback|browser_state|compaction"
+    r".+_tool_(use|result)|tool_(addition|removal)|mcp_tool_listing|fallback|browser_state"
 )
 
 
@@ -48,6 +48,7 @@ class Block(msgspec.Struct, omit_defaults=True):
     context: str | None = None
     # A list is what an earlier answer cited.
     citations: Citations | list[Any] | None = None
+    toolset_name: str | None = None
     # Only for the record of a block that models here do not know.
     url: str | None = None
     tool: Json | None = None
@@ -88,8 +89,6 @@ def parts_in(block: Block, path: str) -> list[str | Media]:
 def part_of(block: Block, path: str) -> str | Media:
     if block.type in ("text", "tool_reference", "document", "search_result"):
         return text_of(block, path)
-    if block.type == "compaction" and isinstance(block.content, str):
-        return block.content
     if _ONLY_RECORDED.fullmatch(block.type):
         details = msgspec.to_builtins(replace(block, id=None, tool_use_id=None, signature=None))
         return record_of(details.pop("type"), details)

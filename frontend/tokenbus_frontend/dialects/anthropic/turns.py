@@ -31,6 +31,7 @@ class Turn(msgspec.Struct):
 def parse_turns(system: str | list[Block] | None, turns: list[Turn]) -> list[Message]:
     messages: list[Message] = []
     _add_system(messages, texts_of(system, "system"))
+    opening = len(messages)
     last_user = max((index for index, turn in enumerate(turns) if turn.role == "user"), default=-1)
     for index, turn in enumerate(turns):
         path = f"messages[{index}].content"
@@ -45,7 +46,13 @@ def parse_turns(system: str | list[Block] | None, turns: list[Turn]) -> list[Mes
             messages[-1].earlier_parts = len(messages[-1].parts)
         add = _add_user_block if turn.role == "user" else _add_assistant_block
         for position, block in enumerate(blocks or [Block("text", "")]):
-            add(messages, block, f"{path}[{position}]")
+            if block.type != "compaction":
+                add(messages, block, f"{path}[{position}]")
+            elif isinstance(block.content, str):
+                # The summary takes the place of all that was said before it.
+                messages[opening:] = [Message("user", [block.content])]
+    if turns and turns[-1].role == "assistant":
+        _current(messages, "assistant")
     return messages
 
 
@@ -75,7 +82,8 @@ def _add_user_block(messages: list[Message], block: Block, path: str) -> None:
 def _add_assistant_block(messages: list[Message], block: Block, path: str) -> None:
     message = _current(messages, "assistant")
     if block.type == "tool_use":
-        message.tool_calls.append(ToolCall(block.id, required(block.name, f"{path}.name"), block.input or {}))
+        name = "__".join([*filter(None, [block.toolset_name]), required(block.name, f"{path}.name")])
+        message.tool_calls.append(ToolCall(block.id, name, block.input or {}))
     elif block.type == "thinking":
         try:
             thought = block.thinking or signature.carried_by(block.signature or "")

@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from tokenbus_frontend.dialects.common.body import Unsupported
+from tokenbus_frontend.dialects.common.custom_tools import CUSTOM_ARGUMENT
 from tokenbus_frontend.dialects.common.openai_tools import ToolFields
 from tokenbus_frontend.media.sources import document_at, image_at
 from tokenbus_frontend.pipeline.dialect import Json
@@ -83,7 +84,7 @@ def parse_calls(calls: list[ReplayedToolCall] | None, path: str) -> list[ToolCal
 
 def _call(call: ReplayedToolCall, path: str) -> ToolCall:
     if call.custom is not None:
-        return ToolCall(call.id, call.custom.name, {"input": call.custom.input})
+        return ToolCall(call.id, call.custom.name, {CUSTOM_ARGUMENT: call.custom.input})
     if call.function is None:
         raise invalid(f"{path}.function", "is required")
     return ToolCall(call.id, call.function.name, call.function.arguments or {})

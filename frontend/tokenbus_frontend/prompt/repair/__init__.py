@@ -4,4 +4,14 @@ Each repair depends only on the history and the template, so the next turn's pro
 It adds its name to `repairs`, which the reply and the metrics show.
 """
 
-REPAIRS = ("arguments", "audio", "document", "image", "item", "tool_results", "tool_turns", "turn_order")
+REPAIRS = (
+    "arguments",
+    "audio",
+    "document",
+    "image",
+    "item",
+    "tool_results",
+    "tool_turns",
+    "truncation",
+    "turn_order",
+)

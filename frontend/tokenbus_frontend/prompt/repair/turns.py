@@ -6,8 +6,10 @@ from tokenbus_frontend.prompt.template import TemplateMessage
 _NOTHING = "[No message.]"
 
 
-def in_turn(turns: list[TemplateMessage], needs: TemplateNeeds, repairs: set[str]) -> list[TemplateMessage]:
-    """Their contents are still text."""
+def in_turn(
+    turns: list[TemplateMessage], needs: TemplateNeeds, repairs: set[str], continues: bool
+) -> list[TemplateMessage]:
+    """Their contents are still text. `continues` says that the model is to go on with the last."""
     groups: list[list[TemplateMessage]] = []
     speaker = None
     for turn in turns:
@@ -31,8 +33,7 @@ def in_turn(turns: list[TemplateMessage], needs: TemplateNeeds, repairs: set[str
         groups.append([{"role": "user", "content": _NOTHING}])
     ordered = [_joined(group) for group in groups]
     if needs.refuses_empty_turns:
-        # A last assistant's turn may be one to continue.
-        settled = len(ordered) - (ordered[-1]["role"] == "assistant")
+        settled = len(ordered) - continues
         ordered[:settled] = map(_not_empty, ordered[:settled])
     if ordered != turns:
         repairs.add("turn_order")
