@@ -21,6 +21,8 @@ def turn_grammar(
 ) -> Grammar | None:
     """`grammar` is the request's own, which is for the answer alone."""
     template, toolset = response_format.template, active_toolset(conversation)
+    if toolset and toolset.is_from_history and not template.calls:
+        toolset = None
     if toolset is None and grammar is None:
         return None
     if toolset and not template.calls:

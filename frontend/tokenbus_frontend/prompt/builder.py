@@ -73,11 +73,13 @@ class _ChatFormat:
         repairs: set[str],
     ) -> str:
         """`images` collects the conversation's, and `repairs` those that it needed."""
+        toolset = conversation.toolset
         if (
             tools
             and self._needs.drops_tools
-            and conversation.toolset
-            and conversation.toolset.choice != "none"
+            and toolset
+            and toolset.choice != "none"
+            and not toolset.is_from_history
         ):
             raise unsupported("tools", _TOOLS_DROPPED)
         if defaults := self._card.default_template_kwargs:

@@ -42,6 +42,8 @@ class Toolset(msgspec.Struct):
     choice: Literal["auto", "none", "required"] = "auto"
     named: str | None = None
     parallel: bool = True
+    # Only earlier items brought the tools, so a model that takes none is served without them.
+    is_from_history: bool = False
 
 
 class Conversation(msgspec.Struct):

@@ -189,6 +189,12 @@ def test_the_model_is_shown_what_an_item_of_another_kind_says(agent_cluster, ite
     assert later.status_code == 200
 
 
+def test_tools_that_only_history_brings_do_not_stop_a_model_that_takes_none(sim_cluster):
+    tools = [{"type": "function", "name": "weather"}]
+    assert repairs(ask(sim_cluster, RESPONSES, {"type": "additional_tools", "tools": tools}, GO_ON)) == "item"
+    assert ask(sim_cluster, RESPONSES, GO_ON, tools=tools).json()["error"]["param"] == "tools"
+
+
 def test_the_model_is_shown_a_tool_addition(agent_cluster):
     addition = {"type": "tool_addition", "tool": {"type": "tool_reference", "name": "[[[Seen]]]"}}
     response = ask(agent_cluster, MESSAGES, GO_ON, {"role": "system", "content": [addition]}, model="agent")

@@ -69,7 +69,9 @@ class Exchange:
     def _offer_tools(self) -> None:
         self.tools.add_from(self.items)
         choice, parallel = self.fields.tool_choice or "auto", self.fields.parallel_tool_calls is not False
-        self.conversation.toolset = self.tools.toolset(choice, parallel)
+        toolset = self.conversation.toolset = self.tools.toolset(choice, parallel)
+        if toolset is not None:
+            toolset.is_from_history = not self.tools.offered and toolset.choice != "required"
 
     async def reserve(self, store: ResponseStore, owner: str) -> None:
         """Decide whether the response will be stored, while a refusal can still have its own status."""
