@@ -86,6 +86,15 @@ def test_the_conversation_goes_on_after_a_tool_returns_an_image(server, start, k
     server.frontend.wait_until(lambda: repairs() == before + placeholders, "the count of repairs")
 
 
+def test_an_image_attached_for_a_text_model_costs_codex_only_that_turn(new_agent):
+    agent = new_agent(Codex)
+    (agent.project / "red.png").write_bytes(picture("red"))
+    with pytest.raises(TurnFailedError, match="read images"):
+        agent.ask(script("It is red."), "--image", "red.png")
+
+    assert agent.ask(script("Still here.")) == "Still here."
+
+
 @each_agent
 def test_the_text_of_a_pdf_reaches_the_model(server, start, kind):
     """Claude Code sends the file as a document. Codex cannot, so it reads the file in its shell."""
