@@ -123,6 +123,17 @@ def test_a_history_that_follows_a_warm_up_may_hold_a_stray_result(socket):
     assert take_turn(socket, **after(warm, input=history))["type"] == "response.completed"
 
 
+def test_a_turn_names_its_request_and_its_repairs_as_http_does(agent_cluster, socket):
+    broken = {"type": "function_call", "call_id": "call_1", "name": "weather", "arguments": '{"city": "Os'}
+    body = ASK | {
+        "input": [user("Hi"), {"type": "web_search_call", "id": "ws_1"}, broken, user(ASK["input"])]
+    }
+    repairs = httpx.post(f"{agent_cluster.url}/v1/responses", json=body).headers["x-tokenbus-repairs"]
+    create(socket, **body)
+    headers = rest_of_turn(socket)[0]["headers"]
+    assert (headers["x-request-id"][:4], headers["x-tokenbus-repairs"]) == ("req_", repairs)
+
+
 def test_a_call_that_was_cut_may_be_answered(socket):
     cut = '<tool_call>\n{"name": "weather", "arguments": {"city": "Os'
     create(socket, **ASK | {"input": script(cut), "tools": TOOLS})

@@ -27,6 +27,7 @@ from tokenbus_frontend.settings import FrontendSettings
 
 # Whatever kept it from being found, the client's remedy is to send the conversation again.
 _NOT_FOUND = ("previous_response_not_found", "conversation_incomplete", "store_disabled", "store_unavailable")
+_CREATED = b'{"type":"response.created"'
 _ITEM_DONE = b'{"type":"response.output_item.done"'
 
 
@@ -82,7 +83,10 @@ class Turn:
         self._visit.status = 200
 
     def write_now(self, data: bytes) -> bool:
-        return self._send_all(_events_in(data))
+        events = _events_in(data)
+        if events and events[0].startswith(_CREATED):
+            events[0] = b'%b,"headers":%b}' % (events[0][:-1], orjson.dumps(self._headers()))
+        return self._send_all(events)
 
     async def drain(self) -> None:
         await self._socket.drain()
@@ -111,12 +115,18 @@ class Turn:
                 {"type": "response.steer.failed", "sequence_number": 0, "steer": self._steer, **content}
             )
             return
-        headers = {"x-request-id": self._visit.id}
+        headers = self._headers()
         if error.retry_after is not None:
             headers["retry-after"] = str(error.retry_after)
         # Codex reads the outer headers, and the openai SDK the inner.
         details = content["error"] | {"headers": headers}
         self._send({"type": "error", "status": error.status, "error": details, "headers": headers})
+
+    def _headers(self) -> dict[str, str]:
+        """What HTTP would have said of this request: its id, and the repairs to its history."""
+        return {
+            name.decode(): value.decode() for name, value in self._visit.reply_headers if name[:2] == b"x-"
+        }
 
     def _continue(self, remembered: Remembered) -> None:
         """Results that open the input answer the response before. Any later ones are history."""
