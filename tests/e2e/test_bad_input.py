@@ -31,7 +31,7 @@ BAD_FIELDS = [
     (CHAT, {"n": 10**9}, "n"),
     (CHAT, {"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
     (CHAT, {"structured_outputs": {"regex": "("}}, "structured_outputs"),
-    (COMPLETIONS, {"prompt": None}, "prompt"),
+    (COMPLETIONS, {"prompt": 1}, "prompt"),
     (COMPLETIONS, {"prompt": ""}, "prompt"),
     (COMPLETIONS, {"prompt": ["fine", []]}, "prompt"),
     (COMPLETIONS, {"prompt": [-1]}, "prompt"),

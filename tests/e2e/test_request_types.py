@@ -93,6 +93,11 @@ def test_completions_list_the_sampled_token_with_no_alternatives(client):
     ]
 
 
+def test_a_null_prompt_starts_a_new_document(client):
+    usage = client.completions.create(model="agent", prompt=None, max_tokens=3).usage
+    assert (usage.prompt_tokens, usage.completion_tokens) == (1, 3)
+
+
 def test_best_of_returns_n_choices_and_counts_every_sample(client):
     best = client.completions.create(model="agent", prompt=["One", "Two"], max_tokens=4, n=2, best_of=5)
     assert [(each.index, each.logprobs) for each in best.choices] == [(index, None) for index in range(4)]

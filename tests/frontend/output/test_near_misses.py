@@ -3,7 +3,7 @@
 import pytest
 from tokenizers import Tokenizer
 
-from tests.frontend.output.call_formats import script_of
+from tests.frontend.output.call_formats import FORMATS, PROMPTS, script_of, written
 from tests.frontend.output.harness import HEADER, Script
 from tests.frontend.output.test_calls import calls_of
 from tests.support.tokenizers import EOS, card_of, small_tokenizer
@@ -212,3 +212,9 @@ def test_a_call_ends_reasoning_that_was_left_open(form, text, opened, opening):
     answer = say(form, f"{opening}I will look.\n{text}", prompt=HEADER + opened)
     assert (answer.reasoning, calls_of(answer)) == ("I will look.", [("weather", OSLO)])
     assert (answer.text, answer.finish.reason) == ("", "tool_calls")
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_name_in_the_wrong_case_is_a_call_in_every_format(form):
+    answer = say(form, written(form, [("Weather", OSLO)]), prompt=PROMPTS[form])
+    assert calls_of(answer) == [("Weather", OSLO)]

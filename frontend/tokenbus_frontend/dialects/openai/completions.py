@@ -10,6 +10,7 @@ from tokenbus_frontend.dialects.common.openai_formats import UNSUPPORTED_FORMATS
 from tokenbus_frontend.dialects.common.openai_sampling import UNSUPPORTED_SAMPLING
 from tokenbus_frontend.dialects.openai.completions_encoder import BestOfEncoder, CompletionEncoder
 from tokenbus_frontend.dialects.openai.fields import GenerationFields
+from tokenbus_frontend.pipeline import Pipeline
 from tokenbus_frontend.pipeline.dialect import Call, Json
 from tokenbus_frontend.request import GenerationRequest, PromptSource
 from tokenbus_frontend.request.errors import invalid
@@ -26,7 +27,8 @@ MAX_REPEATED_CHARACTERS = 32 * 2**20
 
 
 class CompletionFields(GenerationFields, kw_only=True):
-    prompt: str | list[int | str | list[int]]
+    # Null is the start of a new document.
+    prompt: str | list[int | str | list[int]] | None
     logprobs: ranges.Alternatives | None = None
     echo: bool | None = None
     suffix: str | None = None
@@ -36,7 +38,8 @@ class CompletionFields(GenerationFields, kw_only=True):
 def parse_completion(body: Json) -> Call:
     refuse_unsupported(body, UNSUPPORTED)
     fields = parse_fields(body, CompletionFields)
-    request = fields.request(new_id("cmpl-"), raw_prompts(fields.prompt, "prompt"), {})
+    prompts = raw_prompts("" if fields.prompt is None else fields.prompt, "prompt")
+    request = fields.request(new_id("cmpl-"), prompts, {})
     request.api_defaults = {"max_tokens": DEFAULT_MAX_TOKENS}
     request.numbered_prompts = True
     request.logprobs = fields.logprobs
@@ -46,11 +49,18 @@ def parse_completion(body: Json) -> Call:
         request.logprobs_cover = "all"
     if fields.suffix:
         request.task = _infill(fields.suffix, request)
+    resolve = partial(_start_document, request) if fields.prompt is None and not fields.suffix else None
     # Clients send the default of 1 whatever their `n`.
     if fields.best_of is None or fields.best_of in (1, request.n):
-        return Call(request, partial(CompletionEncoder, fields))
+        return Call(request, partial(CompletionEncoder, fields), resolve)
     _sample_more(request, fields.best_of)
-    return Call(request, partial(BestOfEncoder, fields))
+    return Call(request, partial(BestOfEncoder, fields), resolve)
+
+
+async def _start_document(request: GenerationRequest, pipeline: Pipeline) -> None:
+    """In training, a document followed BOS, or for lack of one the EOS of the last."""
+    model = await pipeline.model(request.model)
+    request.prompts = [model.prompts.ids_around_text[0] or model.card.eos_token_ids[:1]]
 
 
 def _infill(suffix: str, request: GenerationRequest) -> Generate:
