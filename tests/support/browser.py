@@ -10,6 +10,8 @@ from tests.support.deploy_tools import find_tool
 
 _DEADLINE_MS = 60_000
 _FLAGS = ["--disable-gpu", "--disable-quic"]
+PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
+PHONE_ON_ITS_SIDE = PHONE | {"viewport": {"width": 740, "height": 340}}
 
 
 @contextlib.contextmanager
@@ -45,11 +47,18 @@ class Tab:
     def last_body(self):
         return next(each for each in reversed(self.requests) if each.method == "POST").post_data_json
 
+    def button(self, name):
+        return self.page.get_by_role("button", name=name)
+
+    def use_key(self, key):
+        self.page.get_by_role("textbox", name="API key").fill(key)
+        self.page.keyboard.press("Enter")
+
     def send(self, text):
         """Returns the reply, as soon as it is on the page."""
         reply = self.page.locator(".reply").nth(self.page.locator(".reply").count())
         self.page.get_by_label("Message").fill(text)
-        self.page.get_by_role("button", name="Send").click()
+        self.button("Send").click()
         return reply
 
     def ask(self, text, ends="done"):
@@ -59,16 +68,21 @@ class Tab:
         return reply
 
     def configure(self, **values):
-        self.page.get_by_role("button", name="Settings").click()
+        self.button("Settings").click()
         for name, value in values.items():
             self.page.get_by_label(name.replace("_", " ")).fill(str(value))
-        self.page.get_by_role("button", name="Settings").click()
+        self.button("Settings").click()
 
     def card_rows(self):
         """The text of the open card's rows: token, probability and logprob."""
         expect(self.page.get_by_role("tooltip")).to_be_visible()
         rows = [row.locator("td").all_text_contents() for row in self.page.locator("#card tbody tr").all()]
         return [(token, probability, logprob) for token, _, probability, logprob in rows]
+
+
+def middle(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
 def figures(reply):

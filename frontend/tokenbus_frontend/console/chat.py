@@ -11,7 +11,18 @@ from tokenbus_frontend.pipeline.dialect import About, PlainRoute, Route
 _PAGE = Page(
     "chat.html",
     styles=["theme.css", "chat.css", "tokens.css"],
-    scripts=["dom.js", "api.js", "tokens.js", "card.js", "reply.js", "models.js", "chat.js"],
+    scripts=[
+        "dom.js",
+        "failures.js",
+        "api.js",
+        "tokens.js",
+        "card.js",
+        "reply.js",
+        "conversation.js",
+        "models.js",
+        "scrolling.js",
+        "chat.js",
+    ],
 )
 _ABOUT = About("A page to chat on", reply_media_type="text/html")
 

@@ -31,12 +31,13 @@ def report_fleet(fleet: Fleet) -> Json:
         }
         for name in sorted(fleet.first_names)
     ]
-    return {"models": models, "workers": workers}
+    return {"bus_connected": fleet.bus.client.is_connected, "models": models, "workers": workers}
 
 
 def merge_reports(reports: Sequence[Json]) -> Json:
     """A frontend's processes all see the same fleet, but each counts only its own requests."""
     return {
+        "bus_connected": all(report["bus_connected"] for report in reports),
         "models": _merge([report["models"] for report in reports], "name", ["queued"]),
         "workers": _merge(
             [report["workers"] for report in reports], "worker", ["prompt_tokens", "hit_tokens"]

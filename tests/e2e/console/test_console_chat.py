@@ -7,7 +7,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import figures
+from tests.support.browser import PHONE, PHONE_ON_ITS_SIDE, figures, middle
 from tests.support.tool_model import script
 
 VISIBLE = str.maketrans({" ": "␣", "\n": "\\n"})
@@ -106,6 +106,7 @@ def test_reasoning_is_folded_and_shaded_and_usage_is_the_apis(tab, agent_cluster
 def test_a_request_carries_the_settings_and_the_earlier_turns(tab):
     tab.ask(script("<think>Hm.</think>One."))
     tab.page.get_by_label("Model").select_option("m")
+    expect(tab.page.get_by_role("status")).to_have_text("Switched to m.")
     tab.configure(System_prompt="Be brief.", Temperature=0, Max_tokens=2)
     reply = tab.ask(script("Two and three"))
 
@@ -146,14 +147,65 @@ def test_the_keyboard_reaches_every_token(tab):
 
 
 def test_on_a_phone_a_tap_opens_a_card_that_fits(open_tab, agent_cluster):
-    phone = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
-    tab = open_tab(f"{agent_cluster.url}/console", **phone)
+    tab = open_tab(f"{agent_cluster.url}/console", **PHONE)
     tokens = tab.ask(script("one two three four five six seven " + "x" * 200)).locator(".token")
     tokens.nth(6).tap()
     assert tab.card_rows()[0][0] == "␣seven"
     box = tab.page.get_by_role("tooltip").bounding_box()
     assert 0 <= box["x"] <= 360 - box["width"]
     assert tab.page.locator("main").evaluate("node => node.scrollWidth") == 360
+
+
+def test_a_card_over_the_header_takes_the_tap(open_tab, agent_cluster):
+    tab = open_tab(f"{agent_cluster.url}/console", **PHONE)
+    tab.configure(Alternatives=20)
+    reply = tab.ask(script("line\n" * 30 + "one two three four five"))
+    reply.locator(".token").last.tap()
+    card = tab.page.get_by_role("tooltip")
+    box, (x, y) = card.bounding_box(), middle(tab.button("New chat"))
+    assert box["x"] < x < box["x"] + box["width"]
+    assert box["y"] < y < box["y"] + box["height"]
+    tab.page.touchscreen.tap(x, y)
+    assert reply.is_visible()
+    assert card.is_visible()
+
+    tab.page.locator("#legend").tap()
+    expect(card).to_be_hidden()
+
+
+@pytest.mark.parametrize("means", ["touch", "mouse", "keyboard"])
+def test_a_card_too_tall_for_the_screen_scrolls(open_tab, agent_cluster, means):
+    screen = PHONE_ON_ITS_SIDE if means == "touch" else {"viewport": PHONE_ON_ITS_SIDE["viewport"]}
+    tab = open_tab(f"{agent_cluster.url}/console", **screen)
+    tab.configure(Alternatives=20)
+    token = tab.ask(script("Yes")).locator(".token")
+    {"touch": token.tap, "mouse": token.hover, "keyboard": token.focus}[means]()
+    page, card = tab.page, tab.page.get_by_role("tooltip")
+    last_row = card.locator("tbody tr").nth(19)
+    expect(card).to_be_in_viewport(ratio=1)
+    expect(last_row).not_to_be_in_viewport()
+
+    x, y = middle(card)
+    if means == "touch":
+        finger = page.context.new_cdp_session(page)
+        for _ in range(4):
+            for kind, points in [("Start", [50]), ("Move", [0]), ("Move", [-50]), ("End", [])]:
+                touches = [{"x": x, "y": y + offset} for offset in points]
+                finger.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": touches})
+    elif means == "mouse":
+        page.mouse.move(middle(token)[0], y, steps=20)
+        page.mouse.wheel(0, 1000)
+    else:
+        for _ in range(10):
+            page.keyboard.press("ArrowDown")
+    expect(last_row).to_be_in_viewport()
+
+
+def test_a_mouse_reaches_the_tokens_beneath_a_card_that_fits(tab):
+    tokens = tab.ask(script("one\nsecond")).locator(".token")
+    tokens.first.hover()
+    tab.page.mouse.move(*middle(tokens.last))
+    assert tab.card_rows()[0][0] == "second"
 
 
 def test_the_page_follows_a_long_answer(tab):

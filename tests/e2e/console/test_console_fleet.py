@@ -28,7 +28,9 @@ def model_without_chat_template(folder):
     return folder
 
 
-def test_both_pages_follow_a_worker_from_its_start_to_its_death(open_tab, cluster, tmp_path):
+def test_both_pages_follow_a_worker_from_its_start_through_a_bus_outage_to_its_death(
+    open_tab, cluster, tmp_path
+):
     own = cluster()
     frontend = own.add_frontend()
     console, fleet = open_tab(f"{frontend.url}/console"), open_tab(f"{frontend.admin_url}/fleet").page
@@ -54,6 +56,14 @@ def test_both_pages_follow_a_worker_from_its_start_to_its_death(open_tab, cluste
     expect(model_cells).to_have_text([NAME, "serving", "1 / 7", "1", "0"])
     expect(worker_cells.nth(3)).to_have_text(NAME)
     assert fleet.locator("img, b").count() == console.page.locator("img, b").count() == 0
+
+    own.stop_nats()
+    expect(fleet.get_by_role("alert")).to_contain_text("The bus is down")
+    expect(fleet.get_by_role("status")).to_have_text("Bus down")
+    expect(fleet.locator(".state")).to_have_text(["unknown"] * 4)
+    own.start_nats()
+    expect(fleet.locator(".state")).to_have_text(["serving"] * 4)
+    expect(fleet.get_by_role("status")).to_have_text("Live")
 
     worker.kill()
     expect(model_cells.nth(1)).to_have_text("down")
@@ -81,6 +91,7 @@ def test_the_report_counts_every_request_once(cluster, processes):
         httpx.post(f"{frontend.url}/v1/completions", json=body, timeout=60).json()["usage"] for _ in range(12)
     ]
     (row,) = fleet_of(frontend)["workers"]
+    assert fleet_of(frontend)["bus_connected"] is True
     assert row["prompt_tokens"] == sum(usage["prompt_tokens"] for usage in usages)
     assert row["hit_tokens"] == sum(usage["prompt_tokens_details"]["cached_tokens"] for usage in usages) > 0
     wait_until(lambda: fleet_of(frontend)["workers"][0]["cache_tokens"] == 192, "six marks of 32 tokens")
@@ -94,3 +105,6 @@ def test_the_report_counts_every_request_once(cluster, processes):
             )
             connection.request("POST", "/v1/completions", json.dumps(body))
         wait_until(lambda: fleet_of(frontend)["models"][0]["queued"] == 12, "the queue")
+
+    own.stop_nats()
+    wait_until(lambda: fleet_of(frontend)["bus_connected"] is False, "the bus to be missed")

@@ -1,12 +1,5 @@
 // The public API. Its addresses are relative, so the page works under any path prefix.
 
-class ApiFailure extends Error {
-  constructor(message, status = 0) {
-    super(message);
-    this.status = status;
-  }
-}
-
 // The key lasts as long as the tab. Where a browser forbids storage, it lasts until a reload.
 const apiKey = {
   value: "",
@@ -29,12 +22,8 @@ async function callApi(path, body, signal) {
   const response = await fetch(path, { headers, signal, cache: "no-store", ...post }).catch(() => {
     throw new ApiFailure("The server cannot be reached.");
   });
-  if (response.ok) return response;
-  // A proxy's error is seldom JSON.
-  const reason = (await response.json().catch(() => null))?.error?.message ?? response.statusText;
-  const seconds = Number(response.headers.get("retry-after"));
-  const advice = seconds ? ` (try again in ${seconds} s)` : "";
-  throw new ApiFailure(`Error ${response.status}${reason && ": "}${reason}${advice}`, response.status);
+  if (!response.ok) throw await failureOf(response);
+  return response;
 }
 
 // Yields each chunk with the time at which it was read. Only the server's own last line is success.
@@ -53,7 +42,7 @@ async function* streamChat(body, signal) {
       const data = line.slice("data:".length).trim();
       if (data === "[DONE]") return;
       const chunk = JSON.parse(data);
-      if (chunk.error) throw new ApiFailure(`The answer broke off: ${chunk.error.message}`);
+      if (chunk.error) throw new ApiFailure(`The answer broke off. ${wordsFor(chunk.error)}`);
       yield [chunk, time];
     }
   }

@@ -1,6 +1,7 @@
 // The card of a token's alternatives, opened by pointer, touch or keyboard.
 
 const CARD_MARGIN = 8;
+const CARD_SCROLL_OF_KEY = { ArrowUp: -40, ArrowDown: 40 };
 const VISIBLE_SPACES = { " ": "␣", "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 
 function percent(probability) {
@@ -25,19 +26,30 @@ function candidateRows(entry) {
 
 class Card {
   #node;
+  #area;
   #token = null;
 
   constructor(node, area) {
     this.#node = node;
-    const show = (event) => this.#show(event.target.closest(".token"));
-    area.addEventListener("pointermove", show);
-    area.addEventListener("click", show);
+    this.#area = area;
+    const show = (event) => node.contains(event.target) || this.#show(event.target.closest(".token"));
+    // A finger does not hover: it moves to scroll, and leaves as soon as it has tapped.
+    const hover = (handle) => (event) => event.pointerType !== "touch" && handle(event);
+    const leave = hover((event) => node.contains(event.relatedTarget) || this.hide());
+    area.addEventListener("pointermove", hover(show));
+    area.addEventListener("pointerleave", leave);
+    node.addEventListener("pointerleave", leave);
+    addEventListener("click", show);
     area.addEventListener("focusin", show);
     area.addEventListener("focusout", (event) => event.target === this.#token && this.hide());
-    // A finger leaves as soon as it has tapped.
-    area.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && this.hide());
+    // The token must keep the focus, or a press on the card would close it.
+    node.addEventListener("mousedown", (event) => event.preventDefault());
+    for (const type of ["pointermove", "pointerdown"]) {
+      area.addEventListener(type, (event) => (node.dataset.pointer = event.pointerType));
+    }
     area.addEventListener("scroll", () => this.#place());
     area.addEventListener("keydown", (event) => this.#step(event));
+    area.addEventListener("keydown", (event) => this.#scroll(event));
     addEventListener("keydown", (event) => event.key === "Escape" && this.hide());
     addEventListener("resize", () => this.#place());
   }
@@ -62,19 +74,32 @@ class Card {
       this.#node.prepend(element("p", "", `${entries.length} tokens, together ${percent(jointProbability(entries))}`));
     }
     this.#place();
+    this.#node.scrollTop = 0;
   }
 
+  // It touches its token, so that a mouse can cross over, and never covers it.
   #place() {
     if (!this.#token) return;
     const token = [...this.#token.getClientRects()].findLast((box) => box.width) ?? this.#token.getBoundingClientRect();
-    const { style } = this.#node;
+    const [node, area] = [this.#node, this.#area.getBoundingClientRect()];
+    const { style } = node;
+    style.visibility = token.bottom < area.top || token.top > area.bottom ? "hidden" : "";
     // Near the right edge the card would measure narrower than it is.
     style.left = "0";
-    const { width, height } = this.#node.getBoundingClientRect();
-    const below = token.bottom + CARD_MARGIN;
-    const top = below + height + CARD_MARGIN <= innerHeight ? below : token.top - CARD_MARGIN - height;
-    style.top = `${Math.max(CARD_MARGIN, top)}px`;
-    style.left = `${Math.max(CARD_MARGIN, Math.min(token.left, innerWidth - width - CARD_MARGIN))}px`;
+    const [above, below] = [token.top - CARD_MARGIN, innerHeight - token.bottom - CARD_MARGIN];
+    const wholeHeight = node.scrollHeight + 2 * node.clientTop;
+    const isBelow = below >= Math.min(wholeHeight, above);
+    style.maxHeight = `${isBelow ? below : above}px`;
+    style.top = `${isBelow ? Math.floor(token.bottom) : Math.ceil(token.top) - node.offsetHeight}px`;
+    style.left = `${Math.max(CARD_MARGIN, Math.min(token.left, innerWidth - node.offsetWidth - CARD_MARGIN))}px`;
+    node.classList.toggle("scrolls", node.scrollHeight > node.clientHeight);
+  }
+
+  #scroll(event) {
+    const distance = CARD_SCROLL_OF_KEY[event.key];
+    if (!distance || !this.#token || !this.#node.classList.contains("scrolls")) return;
+    event.preventDefault();
+    this.#node.scrollBy(0, distance);
   }
 
   #step(event) {

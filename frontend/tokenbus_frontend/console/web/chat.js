@@ -1,4 +1,4 @@
-// The conversation, and the controls around it.
+// The controls around the conversation.
 
 const WELCOME = {
   title: "Ask anything",
@@ -7,24 +7,23 @@ const WELCOME = {
 
 const scroller = byId("scroller");
 const card = new Card(byId("card"), scroller);
-const models = new ModelList(byId("model"), showState);
-let messages = [];
-// While an answer streams, what stops it.
-let running = null;
+const conversation = new Conversation(byId("turns"));
+const models = new ModelList(byId("model"), showState, tellOfSwitch);
 
 function showState() {
-  const notice = models.obstacle ?? (byId("turns").hasChildNodes() ? null : WELCOME);
-  const wasAskingForKey = !byId("key-form").hidden;
+  const notice = models.obstacle ?? (conversation.hasTurns ? null : WELCOME);
+  const [focused, wasAskingForKey] = [document.activeElement, !byId("key-form").hidden];
   byId("notice").hidden = !notice;
   byId("notice-title").textContent = notice?.title ?? "";
   byId("notice-text").textContent = notice?.text ?? "";
-  byId("key-form").hidden = !notice?.needsKey;
+  byId("key-form").hidden = !notice?.asksForKey;
+  byId("key-warning").hidden = !conversation.hasTurns;
   byId("forget-key").hidden = !apiKey.value;
-  byId("send").disabled = Boolean(models.obstacle);
-  byId("send").hidden = Boolean(running);
-  byId("stop").hidden = !running;
-  if (notice?.needsKey) byId("key").focus();
-  else if (wasAskingForKey) byId("message").focus();
+  byId("send").disabled = Boolean(models.obstacle) || conversation.isRunning;
+  byId("stop").hidden = !conversation.isRunning;
+  if (notice?.asksForKey && !wasAskingForKey) byId("key").focus();
+  // A control that goes away would take the focus with it.
+  else if (focused.disabled || focused.closest("[hidden]")) byId("message").focus();
 }
 
 function showSettings(isShown) {
@@ -32,12 +31,17 @@ function showSettings(isShown) {
   byId("show-settings").ariaExpanded = isShown;
 }
 
-function requestFor(question) {
+function tellOfSwitch(name, lost) {
+  if (lost) conversation.note(`${lost} is not available any more. Switched to ${name}.`);
+  else if (byId("turns").hasChildNodes()) conversation.note(`Switched to ${name}.`);
+}
+
+function requestFor(messages) {
   const number = (id) => (byId(id).value === "" ? undefined : byId(id).valueAsNumber);
   const system = byId("system").value.trim() ? [{ role: "system", content: byId("system").value }] : [];
   return {
     model: byId("model").value,
-    messages: [...system, ...messages, question],
+    messages: [...system, ...messages],
     temperature: number("temperature"),
     max_completion_tokens: number("max-tokens"),
     logprobs: true,
@@ -45,48 +49,44 @@ function requestFor(question) {
     // With this, logprobs cover the reasoning too.
     return_token_ids: true,
     stream: true,
-    stream_options: { include_usage: true },
+    // A stopped answer never gets its last chunk, so each must carry the count.
+    stream_options: { include_usage: true, continuous_usage_stats: true },
   };
 }
 
-async function ask(content) {
-  const question = { role: "user", content };
-  const request = requestFor(question);
-  const reply = new Reply(request.model);
-  // "New chat" replaces the list, and this turn must not join the new one.
-  const conversation = messages;
-  const { signal } = (running = new AbortController());
-  byId("turns").append(element("div", "question", content), reply.node);
+async function send() {
+  const content = byId("message").value;
+  if (byId("send").disabled || !content.trim()) return;
+  if (!byId("settings").checkValidity()) {
+    showSettings(true);
+    byId("settings").reportValidity();
+    return;
+  }
+  byId("message").value = "";
+  const turn = conversation.ask(content, requestFor);
   showState();
   scroller.scrollTop = scroller.scrollHeight;
-  try {
-    for await (const [chunk, time] of streamChat(request, signal)) reply.take(chunk, time);
-    reply.finish();
-    conversation.push(question, reply.message);
-  } catch (error) {
-    if (signal.aborted) {
-      reply.stop();
-      if (reply.message.content) conversation.push(question, reply.message);
-    } else {
-      running.abort();
-      reply.fail(error.message);
-      byId("message").value ||= content;
-      if ([401, 403, 404].includes(error.status)) models.refresh();
-    }
-  }
-  running = null;
+  const failure = await turn;
+  if (failure) byId("message").value ||= content;
+  if ([401, 403, 404].includes(failure?.status)) models.refresh();
   showState();
 }
 
-// Follows the text as it grows, unless the reader has scrolled away from its end.
-function followTheEnd() {
-  let height = 0;
-  new ResizeObserver(() => {
-    const wasAtEnd = height - scroller.scrollTop - scroller.clientHeight < 40;
-    const isReading = scroller.querySelector(running ? ".token:focus" : ":focus");
-    height = scroller.scrollHeight;
-    if (wasAtEnd && !isReading) scroller.scrollTop = height;
-  }).observe(byId("turns"));
+function startNewChat() {
+  conversation.clear();
+  card.hide();
+  byId("message").focus();
+  showState();
+}
+
+// What was said under one key is never sent under another.
+function useKey(key) {
+  const isAnother = key !== apiKey.value;
+  apiKey.save(key);
+  byId("key").value = "";
+  showSettings(false);
+  models.reset();
+  if (isAnother) startNewChat();
 }
 
 function onSubmit(id, handle) {
@@ -96,42 +96,26 @@ function onSubmit(id, handle) {
   });
 }
 
-function useKey(key) {
-  apiKey.save(key);
-  byId("key").value = "";
-  models.refresh();
-}
-
-onSubmit("composer", () => {
-  const content = byId("message").value;
-  if (running || models.obstacle || !content.trim()) return;
-  if (!byId("settings").checkValidity()) {
-    showSettings(true);
-    byId("settings").reportValidity();
-    return;
-  }
-  byId("message").value = "";
-  ask(content);
-});
+onSubmit("composer", send);
 onSubmit("key-form", () => useKey(byId("key").value.trim()));
 byId("message").addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   event.preventDefault();
   byId("composer").requestSubmit();
 });
-byId("stop").addEventListener("click", () => running?.abort());
+// Pressing a button leaves the focus, and a phone's keyboard, where they are.
+byId("composer").addEventListener("mousedown", (event) => event.target === byId("message") || event.preventDefault());
+// A refusal can put the message back between the two halves of a double click.
+byId("send").addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
+byId("stop").addEventListener("click", () => {
+  conversation.stop();
+  byId("message").focus();
+});
 byId("forget-key").addEventListener("click", () => useKey(""));
 byId("show-settings").addEventListener("click", () => showSettings(byId("settings").hidden));
-byId("new-chat").addEventListener("click", () => {
-  running?.abort();
-  messages = [];
-  card.hide();
-  byId("turns").replaceChildren();
-  byId("message").focus();
-  showState();
-});
+byId("new-chat").addEventListener("click", startNewChat);
 
 drawLegend(byId("legend"));
-followTheEnd();
+followTheEnd(scroller, () => byId("turns").querySelector(conversation.isRunning ? ".token:focus" : ":focus"));
 apiKey.load();
 models.refresh();

@@ -4,8 +4,11 @@ const REFRESH_MS = 1000;
 const ANSWER_MS = 8000;
 // A worker that has left stays this long, so that its going is seen.
 const GONE_MS = 60000;
+// Once the bus is back, workers have this long to be heard again.
+const REJOIN_MS = 3000;
 
 const lastSeen = new Map();
+let busWasDownAt = -Infinity;
 
 const cell = (className, ...children) => element("td", className, ...children);
 const stateCell = (state) => cell("", element("span", `state ${state}`, state));
@@ -16,10 +19,10 @@ function loadCell({ running, capacity }) {
   return cell("", element("div", running < capacity ? "load" : "load full", meter(running / capacity), figure));
 }
 
-function modelRow(model) {
-  const state = model.workers ? "serving" : model.draining ? "draining" : "down";
+function modelRow(model, isUnsure) {
+  const state = model.workers ? "serving" : model.draining ? "draining" : isUnsure ? "unknown" : "down";
   const workers = model.draining ? `${model.workers} + ${model.draining} draining` : count(model.workers);
-  const figures = [cell("number", workers), cell("number", count(model.queued))];
+  const figures = [cell("number", state === "unknown" ? "–" : workers), cell("number", count(model.queued))];
   return element("tr", "", cell("name", model.name), stateCell(state), loadCell(model), ...figures);
 }
 
@@ -38,15 +41,17 @@ function workerRow(worker) {
   );
 }
 
-function withTheGone(workers) {
+function withTheMissing(workers, isUnsure) {
   const now = performance.now();
   for (const worker of workers) lastSeen.set(worker.worker, { worker, time: now });
-  const gone = [];
-  for (const [id, { worker, time }] of lastSeen) {
-    if (now - time > GONE_MS) lastSeen.delete(id);
-    else if (time < now) gone.push({ ...worker, state: "gone", running: 0, capacity: 0, cache_tokens: null });
+  const missing = [];
+  for (const [id, seen] of lastSeen) {
+    if (seen.time === now) continue;
+    if (isUnsure) seen.time = now;
+    if (now - seen.time > GONE_MS) lastSeen.delete(id);
+    else missing.push({ ...seen.worker, state: isUnsure ? "unknown" : "gone", running: 0, capacity: 0, cache_tokens: null });
   }
-  return [...workers, ...gone];
+  return [...workers, ...missing];
 }
 
 // Rows that read the same are left alone, so that their text can be selected.
@@ -62,23 +67,31 @@ function drawRows(body, rows) {
   body.closest("section").hidden = !rows.length;
 }
 
-function showProblem(text) {
-  byId("problem").hidden = !text;
-  byId("problem").textContent = text;
-  byId("pulse").textContent = text ? "Out of date" : "Live";
-  document.body.classList.toggle("stale", Boolean(text));
+function showPulse(pulse, problem = "") {
+  byId("pulse").textContent = pulse;
+  byId("problem").hidden = !problem;
+  // A screen reader repeats an alert that is written again.
+  if (byId("problem").textContent !== problem) byId("problem").textContent = problem;
+  document.body.classList.toggle("stale", Boolean(problem));
+}
+
+function draw({ bus_connected: hasBus, models, workers }) {
+  if (!hasBus) busWasDownAt = performance.now();
+  // Without the bus, a worker's silence says nothing about it.
+  const isUnsure = performance.now() - busWasDownAt < REJOIN_MS;
+  drawRows(byId("models"), models.map((model) => modelRow(model, isUnsure)));
+  drawRows(byId("workers"), withTheMissing(workers, isUnsure).map(workerRow));
+  byId("empty").hidden = isUnsure || workers.length > 0 || models.length > 0;
+  if (hasBus) showPulse("Live");
+  else showPulse("Bus down", "The bus is down: this frontend cannot reach NATS, so it cannot hear its workers. It keeps trying.");
 }
 
 async function refresh() {
   try {
     const response = await fetch("fleet.json", { cache: "no-store", signal: AbortSignal.timeout(ANSWER_MS) });
-    const fleet = await response.json();
-    drawRows(byId("models"), fleet.models.map(modelRow));
-    drawRows(byId("workers"), withTheGone(fleet.workers).map(workerRow));
-    byId("empty").hidden = fleet.workers.length > 0 || fleet.models.length > 0;
-    showProblem("");
+    draw(await response.json());
   } catch {
-    showProblem("The frontend does not answer. These are its last figures.");
+    showPulse("Out of date", "The frontend does not answer. These are its last figures.");
   }
   setTimeout(refresh, REFRESH_MS);
 }
