@@ -91,7 +91,8 @@ def test_a_page_may_read_answers_streams_and_errors(site, http, key, fields, sta
     )
     assert reply.status_code == status
     assert reply.headers["access-control-allow-origin"] == ORIGIN["origin"]
-    assert reply.headers["access-control-expose-headers"] == "retry-after, x-request-id, request-id"
+    exposed = "retry-after, x-request-id, request-id, x-tokenbus-repairs"
+    assert reply.headers["access-control-expose-headers"] == exposed
     assert reply.headers["vary"] == "origin"
 
 

@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from tokenbus_frontend.dialects.common.custom_tools import CUSTOM_ARGUMENT as CUSTOM_ARGUMENT
+from tokenbus_frontend.dialects.common.custom_tools import custom_input as custom_input  # Released here.
+from tokenbus_frontend.dialects.common.custom_tools import custom_parameters
 from tokenbus_frontend.dialects.responses.built_ins import BUILT_INS, BuiltIn
 from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Conversation, Message, Tool, Toolset
 from tokenbus_frontend.request.errors import ApiError, invalid, unsupported
 from tokenbus_frontend.request.validation import MAX_TOOLS, validate_conversation
-
-# A custom tool takes free text. The model sees a function with this one argument.
-CUSTOM_ARGUMENT = "input"
 
 
 class CustomFormat(msgspec.Struct, omit_defaults=True):
@@ -164,7 +164,8 @@ def _function(tool: ToolFields, path: str, namespace: str | None = None) -> tupl
     if not tool.name:
         raise invalid(f"{path}.name", "is required")
     is_custom = tool.type == "custom"
-    parameters = _custom_parameters(tool.format) if is_custom else tool.parameters
+    form = tool.format or CustomFormat("text")
+    parameters = custom_parameters(form.syntax, form.definition) if is_custom else tool.parameters
     function = Tool(flat_name(namespace, tool.name), tool.description, parameters)
     function.strict = bool(tool.strict) and not is_custom
     return function, Target(tool.name, namespace, is_custom), path
@@ -186,23 +187,6 @@ def _built_in_function(tool: ToolFields, built_in: BuiltIn, path: str) -> Tool:
 
 def _not_client_run(kind: str, path: str) -> ApiError:
     return unsupported(f"{path}.type", f"is {kind[:50]!r}, which is not supported: this server runs no tools")
-
-
-def custom_input(arguments: str) -> str:
-    """If the model did not keep to the one argument, the tool gets all that it wrote."""
-    try:
-        parsed = msgspec.json.decode(arguments, type=dict[str, str])
-    except msgspec.DecodeError:
-        return arguments
-    return next(iter(parsed.values())) if len(parsed) == 1 else arguments
-
-
-def _custom_parameters(form: CustomFormat | None) -> Json:
-    description = "The tool's whole input, as plain text."
-    if form is not None and form.definition:
-        description += f" It must match this {form.syntax or 'lark'} grammar:\n{form.definition}"
-    properties = {CUSTOM_ARGUMENT: {"type": "string", "description": description}}
-    return {"type": "object", "properties": properties, "required": [CUSTOM_ARGUMENT]}
 
 
 def _listed(tool: ToolFields) -> Json:
