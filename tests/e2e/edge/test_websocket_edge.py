@@ -85,16 +85,13 @@ def test_a_revoked_key_ends_its_connections(own):
 
 @pytest.mark.parametrize("is_polite", [True, False])
 def test_only_a_running_turn_takes_a_slot_and_a_hang_up_stops_the_engine(own, is_polite):
-    with open_socket(own.url, bearer("single")) as idle, open_socket(own.url, bearer("single")) as busy:
+    # With a full queue of events, the client would not read the echo of its closing frame.
+    key = bearer("single")
+    with open_socket(own.url, key) as idle, open_socket(own.url, key, max_queue=None) as busy:
         create(busy, **LONG)
         wait_for_total(own.worker, "tokenbus_worker_running_jobs", 1)
         assert refusal(take_turn(idle, input="Hi")) == (429, "concurrency_limit_exceeded")
-        if is_polite:
-            # Only the frame, since the client would wait for ever to pass on the events before the echo.
-            with busy.send_context():
-                busy.protocol.send_close()
-        else:
-            busy.close_socket()
+        busy.close() if is_polite else busy.close_socket()
         wait_for_total(own.worker, "tokenbus_worker_running_jobs", 0)
         assert "response" in take_turn(idle, input="Hi")
         busy.close_socket()

@@ -201,6 +201,12 @@ def test_the_model_is_shown_a_tool_addition(agent_cluster):
     assert (repairs(response), response.json()["content"][0]["text"]) == ("item", "Seen")
 
 
+def test_a_conversation_past_the_context_can_still_be_compacted_on_anthropics_api(sim_cluster):
+    turns = [{"role": "user", "content": "word " * 20_000}, ANSWER, GO_ON]
+    assert ask(sim_cluster, MESSAGES, *turns).status_code == 400
+    assert repairs(ask(sim_cluster, MESSAGES, *turns, compaction={"type": "summarize"})) == "truncation"
+
+
 def test_a_thinking_part_on_chat_is_reasoning(agent_cluster):
     thought = {
         "role": "assistant",

@@ -25,6 +25,7 @@ class Compaction(msgspec.Struct):
         """The tools stay in the prompt, so that its prefix is still cached."""
         conversation.messages.append(Message("user", [(self.instructions or "").strip() or _INSTRUCTIONS]))
         conversation.add_generation_prompt, conversation.continue_final_message = True, False
+        conversation.overflow = "squeeze"
         if conversation.toolset is not None:
             conversation.toolset.choice, conversation.toolset.named = "none", None
 
