@@ -45,7 +45,7 @@ def model(tmp_path_factory):
     return make
 
 
-def conversations(*, reasons, speaks_with_calls=True):
+def conversations(*, reasons, speaks_with_calls=True, shuffles_results=True):
     """Seeded, and of the kinds that vLLM accepts."""
     pick = random.Random(1)
 
@@ -61,7 +61,7 @@ def conversations(*, reasons, speaks_with_calls=True):
         ]
         asking = said("assistant")
         asking.tool_calls, asking.parts = calls, asking.parts * pick.randint(0, speaks_with_calls)
-        shuffled = pick.sample(calls, len(calls))
+        shuffled = pick.sample(calls, len(calls)) if shuffles_results else calls
         return [asking, *(Message("tool", [pick.choice(RESULTS)], tool_call_id=call.id) for call in shuffled)]
 
     for _ in range(60):
@@ -147,7 +147,8 @@ def assert_same_prompt(folder, builder, mode, conversation):
     ids=str,
 )
 def test_deepseek_gets_the_prompt_that_vllm_gives_it(model, mode, options):
-    for each in conversations(reasons=True):
+    # V3.2 prints no ids, and vLLM leaves its results in the wrong order.
+    for each in conversations(reasons=True, shuffles_results=mode != "deepseek_v32"):
         assert_same_prompt(*model(mode), mode, Conversation(each.messages, toolset=each.toolset, **options))
 
 

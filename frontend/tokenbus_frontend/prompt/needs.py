@@ -28,6 +28,8 @@ class TemplateNeeds(msgspec.Struct, frozen=True, kw_only=True):
     # Roles whose images the template writes itself. The others get the placeholder in their text.
     image_roles: frozenset[str] = frozenset()
     image_placeholder: str = ""
+    # Otherwise only its place tells which call a result answers.
+    shows_result_ids: bool = False
     # Histories that it refuses, or of which it silently loses a part. See `repair`.
     refuses_cut_arguments: bool = False
     refuses_unanswered_calls: bool = False
@@ -52,5 +54,5 @@ class TemplateNeeds(msgspec.Struct, frozen=True, kw_only=True):
     def last_resorts(self) -> list["TemplateNeeds"]:
         """For a history that it refuses although the probes passed: every repair, then tool use in words."""
         refusals = {name: True for name in self.__struct_fields__ if name.startswith("refuses_")}
-        strict = replace(self, takes_later_system=False, **refusals)
+        strict = replace(self, takes_later_system=False, shows_result_ids=False, **refusals)
         return [strict, replace(strict, drops_calls=True, drops_results=True)]

@@ -138,8 +138,13 @@ def _with_call_habits(template: ChatTemplate, needs: TemplateNeeds) -> TemplateN
     elif named_id(second.name, 1) in in_turn or hides_name:
         # Or it shows no name, so that the id has to carry it.
         needs = replace(needs, named_call_ids="conversation")
+    twins = replace(_CALL, tool_calls=[first, replace(first, id=second.id)])
+    results = [replace(_RESULT, tool_call_id=call.id) for call in (first, second)]
+    as_sent = replace(needs, shows_result_ids=True)
+    orders = {_render(template, as_sent, [_USER, twins, *each]) for each in (results, results[::-1])}
     return replace(
         needs,
+        shows_result_ids=len(orders) == 2,
         one_call_a_turn=shows(second, in_turn) and not shows(second, together),
         one_text_before_calls=rendered(talking) is not None
         and rendered(replace(talking, reasoning=_THOUGHT)) is None,

@@ -85,7 +85,7 @@ def test_results_get_the_id_and_name_of_their_call():
     first, *answers = seen(Message("assistant", tool_calls=calls), *results)
     assert [call["id"] for call in first["tool_calls"]] == ["call00001", "call00002", "x"]
     pairs = [(turn["tool_call_id"], turn["name"]) for turn in answers]
-    assert pairs == [("call00001", "f"), ("call00002", "g"), ("x", "h")]
+    assert pairs == [("x", "h"), ("call00002", "g"), ("call00001", "f")]
 
 
 @pytest.mark.parametrize("otherwise", ["", "{{ raise_exception('System must be first') }}"])

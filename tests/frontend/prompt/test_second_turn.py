@@ -29,7 +29,7 @@ def text_of(source, *turns, **options):
 
 
 TWO_ROUNDS = [calling("a", "b"), result("b"), result("a"), calling("c"), result("c")]
-NAMED = "<(functions.a:0)(functions.b:1)>[functions.a:0=A][functions.b:1=B]"
+NAMED = "<(functions.a:0)(functions.b:1)>[functions.b:1=B][functions.a:0=A]"
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ NAMED = "<(functions.a:0)(functions.b:1)>[functions.a:0=A][functions.b:1=B]"
     [
         ("{{ c.id }}", NAMED + "<(functions.c:2)>[functions.c:2=C]"),
         ("functions.{{ c.function.name }}:{{ loop.index0 }}", NAMED + "<(functions.c:0)>[functions.c:0=C]"),
-        ("{{ c.function.name }} {{ c.id }}", "<(a id_a)(b id_b)>[id_a=A][id_b=B]<(c id_c)>[id_c=C]"),
+        ("{{ c.function.name }} {{ c.id }}", "<(a id_a)(b id_b)>[id_b=B][id_a=A]<(c id_c)>[id_c=C]"),
     ],
 )
 def test_ids_carry_the_tools_name_exactly_where_the_template_relies_on_it(call, expected):

@@ -4,32 +4,17 @@ from collections.abc import Iterable, Iterator
 
 import orjson
 
+from tokenbus_frontend.dialects.common.whole_encoder import WholeEncoder
 from tokenbus_frontend.generation.answer import Answer
-from tokenbus_frontend.pipeline.dialect import Encoder, Json
-from tokenbus_frontend.request.errors import ApiError
-from tokenbus_frontend.request.events import Embedding, Event, Usage
+from tokenbus_frontend.pipeline.dialect import Json
+from tokenbus_frontend.request.events import Embedding
 
 # About a millisecond of rendering floats.
 _PIECE_BYTES = 256 * 1024
 
 
-class VectorEncoder(Encoder):
+class VectorEncoder(WholeEncoder):
     """No API streams embeddings, so there is only `whole`."""
-
-    def begin(self) -> bytes:
-        raise NotImplementedError
-
-    def event(self, event: Event) -> bytes:
-        raise NotImplementedError
-
-    def keep_alive(self) -> bytes:
-        raise NotImplementedError
-
-    def end(self, usage: Usage) -> bytes:
-        raise NotImplementedError
-
-    def error(self, error: ApiError) -> bytes:
-        raise NotImplementedError
 
 
 def vectors_of(answer: Answer) -> list[bytes]:

@@ -8,6 +8,7 @@ import msgspec
 import orjson
 
 from tokenbus_frontend.dialects.common.body import parse_fields
+from tokenbus_frontend.dialects.common.whole_encoder import WholeEncoder
 from tokenbus_frontend.dialects.responses.compaction_item import content_for
 from tokenbus_frontend.dialects.responses.create import exchange_with
 from tokenbus_frontend.dialects.responses.envelope import render_usage
@@ -17,10 +18,10 @@ from tokenbus_frontend.dialects.responses.item_ids import item_id
 from tokenbus_frontend.dialects.responses.tools import ToolFields
 from tokenbus_frontend.generation.answer import Answer
 from tokenbus_frontend.pipeline import Pipeline
-from tokenbus_frontend.pipeline.dialect import Call, Encoder, Json, Progress
+from tokenbus_frontend.pipeline.dialect import Call, Json, Progress
 from tokenbus_frontend.request import Message
 from tokenbus_frontend.request.errors import ApiError, invalid
-from tokenbus_frontend.request.events import Event, Usage
+from tokenbus_frontend.request.events import Usage
 
 _LONGEST_SUMMARY = 4096
 _ASK = (
@@ -80,7 +81,7 @@ def _kept(items: list[Json], room: int) -> list[Json]:
     return items[:opening] + latest[::-1]
 
 
-class CompactionEncoder(Encoder):
+class CompactionEncoder(WholeEncoder):
     """The route never streams."""
 
     def __init__(self, kept: list[Json], progress: Progress) -> None:
@@ -104,18 +105,3 @@ class CompactionEncoder(Encoder):
             ],
             "usage": render_usage(usage),
         }
-
-    def begin(self) -> bytes:
-        raise NotImplementedError
-
-    def event(self, event: Event) -> bytes:
-        raise NotImplementedError
-
-    def keep_alive(self) -> bytes:
-        raise NotImplementedError
-
-    def end(self, usage: Usage) -> bytes:
-        raise NotImplementedError
-
-    def error(self, error: ApiError) -> bytes:
-        raise NotImplementedError

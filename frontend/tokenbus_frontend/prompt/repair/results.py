@@ -1,4 +1,4 @@
-"""Puts tool results where a template looks for them: right after their calls' turn, in the same order."""
+"""Puts tool results where a template looks for them: right after their calls' turn, and in order."""
 
 from collections import defaultdict, deque
 
@@ -49,12 +49,14 @@ def _after(
     calls: list[ToolCall], following: list[Message], needs: TemplateNeeds, repairs: set[str]
 ) -> list[Message]:
     results, others = _matched(calls, following)
-    # Many templates print no ids, so a gap would give a call its neighbour's result.
+    # A gap could give a call its neighbour's result.
     if results or (following and needs.refuses_unanswered_calls):
-        missing = (Message("tool", [_NO_RESULT], tool_call_id=call.id, name=call.name) for call in calls)
-        others[:0] = [results.get(place, default) for place, default in enumerate(missing)]
+        for place, call in enumerate(calls):
+            if place not in results:
+                results[place] = Message("tool", [_NO_RESULT], tool_call_id=call.id, name=call.name)
+        others[:0] = [results[place] for place in (results if needs.shows_result_ids else sorted(results))]
     if needs.refuses_stray_results:
-        start = len(calls) if results or needs.refuses_unanswered_calls else 0
+        start = len(results)
         others[start:] = [_told_by_user(each) if each.role == "tool" else each for each in others[start:]]
     if len(others) != len(following) or any(a is not b for a, b in zip(others, following, strict=True)):
         repairs.add("tool_results")
