@@ -145,11 +145,11 @@ def test_pressing_send_twice_gives_one_whole_answer(open_tab, paced, screen):
 @pytest.mark.parametrize("screen", [{}, PHONE, PHONE_ON_ITS_SIDE], ids=["desktop", "phone", "on its side"])
 def test_with_settings_open_the_chat_has_room_and_follows_the_answer(open_tab, paced, screen):
     tab = open_tab(f"{paced.url}/console", **screen)
-    tokens = start_streaming(tab, script("a\n" * 400)).locator(".token")
+    tokens = start_streaming(tab, script("a b\n" * 300)).locator(".token")
     tab.button("Settings").click()
     assert tab.page.locator("main").bounding_box()["height"] > 200
     # Only following can bring a later line into view.
-    expect(tokens.nth(tokens.count() + 6)).to_be_attached()
+    expect(tokens.nth(tokens.count() + 9)).to_be_attached()
     tab.button("Stop").click()
     expect(tab.page.locator(".figures")).to_be_in_viewport()
     expect(tab.page.get_by_label("Alternatives")).to_be_in_viewport()
@@ -157,7 +157,7 @@ def test_with_settings_open_the_chat_has_room_and_follows_the_answer(open_tab, p
 
 def test_a_reader_who_scrolled_up_is_left_there(open_tab, paced):
     tab = open_tab(f"{paced.url}/console")
-    tokens = start_streaming(tab, script("a\n" * 400)).locator(".token")
+    tokens = start_streaming(tab, "line\n" * 60).locator(".token")
     tab.page.locator("main").evaluate("node => node.scrollTo(0, 0)")
     tab.button("Settings").click()
     expect(tokens.nth(tokens.count() + 3)).to_be_attached()
