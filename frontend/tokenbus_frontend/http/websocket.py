@@ -86,7 +86,8 @@ class WebSocket:
                     self._deadline = min(self._deadline, time.monotonic() + self._timeout)
                 if (seconds := self._deadline - time.monotonic()) <= 0:
                     break
-                if not await self._hears_within(min(seconds, _PING_SECONDS)) and self.is_open:
+                is_silent = not await self._hears_within(min(seconds, _PING_SECONDS))
+                if is_silent and seconds > _PING_SECONDS and self.is_open:
                     self._protocol.send_ping(b"")
                     self._flush()
             return False
