@@ -25,6 +25,7 @@ class FrontendSettings(ProcessSettings):
     usage_log: Path | None = option(None, "append each request's token counts here; - is standard output")
     trust_special_tokens: bool = option(False, "let special tokens spelled in chat messages take effect")
     max_body_bytes: int = option(32 * 2**20, "largest request body", minimum=1)
+    request_memory_bytes: int = option(256 * 2**20, "memory for all open requests together", minimum=2**20)
     max_image_bytes: int = option(32 * 2**20, "most bytes in one request's images together", minimum=1)
     allowed_media_hosts: tuple[str, ...] = option(
         (), "hosts that images may be fetched from (default: none)", metavar="HOST[:PORT]"

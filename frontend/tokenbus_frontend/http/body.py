@@ -1,9 +1,9 @@
 """Request bodies, within limits."""
 
-import asyncio
 import codecs
 import re
 import zlib
+from functools import partial
 from typing import Any
 
 import orjson
@@ -12,6 +12,7 @@ from starlette.types import Receive, Scope
 
 from tokenbus_frontend.http.connection import Connection
 from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.offload import run_aside
 
 MAX_NESTING = 100
 _GZIP = (b"gzip", b"x-gzip")
@@ -46,7 +47,7 @@ async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
             # A large body pauses reading, and only a read shows a hang-up.
             Connection.of(scope).resume_reading()
             body = b"".join(chunks)
-            return await asyncio.to_thread(_gunzip, body, limit) if encodings else body
+            return await run_aside(partial(_gunzip, body, limit)) if encodings else body
         if Connection.of(scope).is_overdue:
             raise ApiError(408, "The request body did not arrive in time", code="request_timeout")
 

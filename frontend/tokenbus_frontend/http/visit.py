@@ -7,6 +7,7 @@ from starlette.types import Scope
 from tokenbus_frontend.generation import Generation
 from tokenbus_frontend.request import GenerationRequest
 from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.memory import unlimited_claim
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -14,6 +15,7 @@ Headers = list[tuple[bytes, bytes]]
 class Visit:
     __slots__ = (
         "arrived",
+        "claim",
         "error",
         "generation",
         "has_hung_up",
@@ -52,6 +54,8 @@ class Visit:
         # Also one that came after the 200.
         self.error: ApiError | None = None
         self.has_hung_up = False
+        # Its endpoint gives it one on the frontend's budget, and frees what is left of that at the end.
+        self.claim = unlimited_claim()
 
     def header(self, name: bytes) -> bytes | None:
         for given, value in self.scope["headers"]:

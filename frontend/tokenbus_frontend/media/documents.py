@@ -10,6 +10,7 @@ from tokenbus_frontend.media.loader import ImageLoader
 from tokenbus_frontend.media.sources import Inline, Link
 from tokenbus_frontend.request import GenerationRequest
 from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.offload import run_aside
 from tokenbus_frontend.request.stand_in import StandIn, left_out, media_of, request_with
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_protocol.job import Media
@@ -66,7 +67,7 @@ class DocumentReader:
         return text if len(data) <= most else StandIn("document", b"", document.field, text + _CUT)
 
     async def _pdf_text(self, pdf: bytes, most: int, salt: str | None) -> bytes:
-        key = (salt, most, (await asyncio.to_thread(hashlib.sha256, pdf)).digest())
+        key = (salt, most, (await run_aside(lambda: hashlib.sha256(pdf))).digest())
         if key not in self._texts:
             async with self._readers:
                 text = await _extract(pdf, most)

@@ -32,6 +32,7 @@ from tokenbus_frontend.request.offload import (
     BYTES_TO_TOKENIZE,
     CHOICES_TO_SET_UP,
     conversation_length,
+    run_aside,
     run_aside_if,
 )
 from tokenbus_frontend.request.stand_in import media_of
@@ -158,7 +159,7 @@ class Pipeline:
     async def _build(self, prepared: Prepared, build: _Build, is_large: bool, is_exact: bool) -> Prepared:
         request, model = prepared.request, prepared.model
         try:
-            prompts = await asyncio.to_thread(build, model, request) if is_large else build(model, request)
+            prompts = await run_aside_if(is_large, partial(build, model, request))
             if any(prompt.segments for prompt in prompts):
                 await self._services.images.load(prompts, request.n)
                 if is_exact:
@@ -198,9 +199,8 @@ class Pipeline:
     async def build_prompt(
         self, model: Model, source: PromptSource, add_special_tokens: bool | None = None
     ) -> Prompt:
-        return await asyncio.to_thread(
-            model.prompts.build, source, add_special_tokens=add_special_tokens, cache_salt=self._private(None)
-        )
+        build = partial(model.prompts.build, source, add_special_tokens=add_special_tokens)
+        return await run_aside(partial(build, cache_salt=self._private(None)))
 
     def _find(self, name: str, arrived: float) -> Awaitable[tuple[Model, Pool]]:
         self.visit.model_name = name

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterator
+from functools import partial
 from typing import Protocol
 
 from tokenbus_frontend.fleet.order import Ticket
@@ -12,7 +13,7 @@ from tokenbus_frontend.observe.request_log import OutputLog
 from tokenbus_frontend.pipeline.dialect import Call, Encoder, Json
 from tokenbus_frontend.request.errors import ApiError, internal_error
 from tokenbus_frontend.request.events import Usage
-from tokenbus_frontend.request.offload import is_much_to_render
+from tokenbus_frontend.request.offload import is_much_to_render, run_aside_if
 
 logger = logging.getLogger(__name__)
 
@@ -94,11 +95,8 @@ class Reply:
             await self._stream()
         else:
             usage = await self._complete()
-            if is_much_to_render(self._call.request, usage):
-                whole = await asyncio.to_thread(self._encoder.whole, self._answer, usage)
-            else:
-                whole = self._encoder.whole(self._answer, usage)
-            await self._sink.whole(whole)
+            whole = partial(self._encoder.whole, self._answer, usage)
+            await self._sink.whole(await run_aside_if(is_much_to_render(self._call.request, usage), whole))
 
     async def _stream(self) -> None:
         self._raise_if_failed()

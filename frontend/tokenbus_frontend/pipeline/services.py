@@ -7,6 +7,7 @@ from tokenbus_frontend.media.documents import DocumentReader
 from tokenbus_frontend.media.loader import ImageLoader
 from tokenbus_frontend.observe.observer import Observer
 from tokenbus_frontend.observe.request_log import RequestLog
+from tokenbus_frontend.request.memory import Memory
 from tokenbus_frontend.request.template import RequestTemplate
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_frontend.store.responses import ResponseStore
@@ -22,6 +23,7 @@ class Services:
         self.fleet = Fleet(settings)
         self.store = ResponseStore(settings, self.fleet.bus)
         self.gate = Gate(settings, self.fleet)
+        self.memory = Memory(settings.request_memory_bytes, settings.wait_seconds)
         self.room = Room(open_file_limit())
         self.observer = Observer(settings, self.fleet, self.room)
         self.log = RequestLog(settings)

@@ -2,7 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import nullcontext
+from contextvars import ContextVar, copy_context
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from tokenbus_frontend.request import Conversation, GenerationRequest
 from tokenbus_frontend.request.events import Usage
@@ -15,10 +18,31 @@ BYTES_TO_PARSE = 128 * 1024
 CHOICES_TO_SET_UP = 256
 _TOKENS_TO_RENDER = 32 * 1024
 _LOGPROBS_TO_RENDER = 4096
+# Each key has this many in the threads' queue at most, so keys take turns.
+_THREADS_FOR_A_KEY = 2
+
+# The name of the API key whose request is being served.
+current_owner = ContextVar("owner", default="")
+_turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+
+async def run_aside(work: Callable[[], T]) -> T:
+    """A thread cannot be stopped, so a request that is cancelled keeps its turn and its memory until then."""
+    owner = current_owner.get()
+    async with _turns.setdefault(owner, asyncio.Semaphore(_THREADS_FOR_A_KEY)) if owner else nullcontext():
+        running = asyncio.get_running_loop().run_in_executor(None, copy_context().run, work)
+        try:
+            return await asyncio.shield(running)
+        except asyncio.CancelledError:
+            await asyncio.gather(running, return_exceptions=True)
+            raise
+        finally:
+            # Its error's traceback holds this frame, and the cycle would keep the whole request.
+            del running
 
 
 async def run_aside_if(is_large: bool, work: Callable[[], T]) -> T:
-    return await asyncio.to_thread(work) if is_large else work()
+    return await run_aside(work) if is_large else work()
 
 
 def is_much_to_render(request: GenerationRequest, usage: Usage) -> bool:

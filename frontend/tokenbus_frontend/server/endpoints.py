@@ -19,6 +19,8 @@ from tokenbus_frontend.pipeline.dialect import ErrorShape, GeneratingRoute, Rout
 from tokenbus_frontend.pipeline.services import Services
 from tokenbus_frontend.pipeline.socket_route import OpenTurn, SocketRoute, SocketTurn
 from tokenbus_frontend.request.errors import ApiError, internal_error, unavailable
+from tokenbus_frontend.request.memory import Claim
+from tokenbus_frontend.request.offload import current_owner
 
 logger = logging.getLogger(__name__)
 
@@ -113,6 +115,8 @@ async def _attend(
         await services.gate.enter(visit, is_public)
         if Connection.of(scope).is_surplus:
             raise unavailable("The server has too many connections", "too_many_connections")
+        visit.claim = Claim(services.memory, visit.owner)
+        current_owner.set(visit.owner)
         await answer(Pipeline(services, visit))
     except ClientDisconnect:
         visit.has_hung_up = True
@@ -127,3 +131,4 @@ async def _attend(
     finally:
         services.gate.leave(visit)
         services.observer.left(visit)
+        visit.claim.shrink(visit.claim.size)

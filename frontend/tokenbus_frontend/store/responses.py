@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 from tokenbus_frontend.request.errors import ApiError
-from tokenbus_frontend.request.offload import BYTES_TO_PARSE, run_aside_if
+from tokenbus_frontend.request.offload import BYTES_TO_PARSE, run_aside, run_aside_if
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_frontend.store.blobs import Blob, Blobs
 from tokenbus_frontend.store.records import Json, Record, Turn, key, links_after, pack, unpack
@@ -43,7 +43,7 @@ class ResponseStore:
     ) -> None:
         id = response["id"]
         turn = Turn(id, len(history.turns), links_after(history.turns), input, output)
-        turn_data, response_data = await asyncio.to_thread(lambda: (pack(turn), pack(response)))
+        turn_data, response_data = await run_aside(lambda: (pack(turn), pack(response)))
         self._check_size(len(turn_data) + len(response_data) + sum(len(blob.data) for blob in history.blobs))
         renewals = [self._blobs.put(blob.key, blob.data) for blob in await self._fading(history)]
         await asyncio.gather(self._blobs.put(key(owner, id, "turn"), turn_data), *renewals)

@@ -1,6 +1,5 @@
 """Lists and describes the served models. What a model card does not say, such as size, is zero or blank."""
 
-import asyncio
 import hashlib
 
 import msgspec
@@ -13,6 +12,7 @@ from tokenbus_frontend.dialects.ollama.names import find_model, tagged
 from tokenbus_frontend.model import Model
 from tokenbus_frontend.pipeline import Pipeline
 from tokenbus_frontend.pipeline.dialect import Json
+from tokenbus_frontend.request.offload import run_aside
 
 # Clients look for the context length under the architecture's name, whatever that is.
 _ARCHITECTURE = "unknown"
@@ -63,7 +63,7 @@ async def show(request: Request, pipeline: Pipeline) -> Json:
             f"{_ARCHITECTURE}.vocab_size": card.vocab_size,
             **_embedding_length(model),
         },
-        "capabilities": await asyncio.to_thread(capabilities_of, model),
+        "capabilities": await run_aside(lambda: capabilities_of(model)),
     }
 
 

@@ -1,7 +1,5 @@
 """The model's tokenizer, for clients such as lm-eval that have no copy of it."""
 
-import asyncio
-
 import msgspec
 from starlette.requests import Request
 
@@ -17,6 +15,7 @@ from tokenbus_frontend.pipeline import Pipeline
 from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Conversation
 from tokenbus_frontend.request.errors import invalid
+from tokenbus_frontend.request.offload import run_aside
 from tokenbus_frontend.request.validation import validate_conversation
 
 MAX_DETOKENIZED_TOKENS = 2**21
@@ -50,7 +49,7 @@ async def tokenize(request: Request, pipeline: Pipeline) -> Json:
     texts = None
     if fields.return_token_strs:
         raw = model.outputs.vocabulary.raw
-        texts = await asyncio.to_thread(lambda: [token_text(raw(token)) for token in ids])
+        texts = await run_aside(lambda: [token_text(raw(token)) for token in ids])
     return {"count": len(ids), "max_model_len": model.card.max_model_len, "tokens": ids, "token_strs": texts}
 
 
@@ -62,7 +61,7 @@ async def detokenize(request: Request, pipeline: Pipeline) -> Json:
     model = await pipeline.model(fields.model or None)
     if ids and not 0 <= min(ids) <= max(ids) < model.card.vocab_size:
         raise invalid("tokens", f"must be token ids from 0 to {model.card.vocab_size - 1}")
-    return {"prompt": await asyncio.to_thread(model.outputs.vocabulary.decode, ids)}
+    return {"prompt": await run_aside(lambda: model.outputs.vocabulary.decode(ids))}
 
 
 async def tokenizer_info(request: Request, pipeline: Pipeline) -> Json:
