@@ -1,6 +1,5 @@
 """The OpenAPI description of every route, derived from the route table."""
 
-import asyncio
 import functools
 from typing import Any
 

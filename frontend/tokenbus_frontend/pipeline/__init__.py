@@ -1,6 +1,5 @@
 """The one path that every generating route takes: `prepare`, then `run`. HTTP is one caller of them."""
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
