@@ -3,14 +3,15 @@
 No error repeats a value, since somebody will paste a real key where its hash belongs.
 """
 
-import codecs
 import difflib
 import hashlib
 import re
 import secrets
-import tomllib
 from dataclasses import dataclass
 from typing import Any
+
+from tokenbus_frontend.edge.followed_file import BadFileError, toml_document
+from tokenbus_frontend.edge.followed_file import encoding_of as encoding_of
 
 LIMITS = ("requests_per_minute", "tokens_per_minute", "max_concurrent")
 _FIELDS = ("sha256", "models", *LIMITS)
@@ -20,7 +21,7 @@ _OWN_SECRET = re.compile(r"tb-[0-9a-f]{48}")
 _LIKE_A_SECRET = re.compile(r"(?=[\w-]*[0-9A-Z])[\w-]{24,}")
 
 
-class KeyFileError(Exception):
+class KeyFileError(BadFileError):
     pass
 
 
@@ -46,11 +47,6 @@ def digest_of(secret: bytes) -> bytes:
     return hashlib.sha256(secret).digest()
 
 
-def encoding_of(content: bytes) -> str:
-    """Windows PowerShell writes UTF-16."""
-    return {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(content[:2], "utf-8")
-
-
 def parse_keys(content: bytes) -> Keys:
     keys: Keys = {}
     for name, entry in _entries(content).items():
@@ -66,11 +62,9 @@ def parse_keys(content: bytes) -> Keys:
 
 def _entries(content: bytes) -> dict[str, Any]:
     try:
-        document = tomllib.loads(content.decode(encoding_of(content)).removeprefix("\ufeff"))
-    except UnicodeError:
-        raise KeyFileError("is not valid UTF-8 or UTF-16 text; save it as UTF-8") from None
-    except (ValueError, RecursionError) as error:
-        raise KeyFileError(f"is not valid TOML: {_masked(str(error))}") from None
+        document = toml_document(content)
+    except BadFileError as error:
+        raise KeyFileError(_masked(str(error))) from None
     entries = document.pop("keys", {})
     if document or not isinstance(entries, dict):
         stray = _masked(next(iter(document), "keys"))
