@@ -125,7 +125,7 @@ def test_a_stored_response_is_its_keys_own_and_survives_a_new_secret(site, http)
 
     rotated = site.keys.read_text().replace(entry("rotated"), entry("rotated", secret_of("new")))
     site.keys.write_text("[keys")
-    site.frontend.wait_for_log("The last good keys stay in force")
+    site.frontend.wait_for_log("The last good version stays in force")
     assert http.get(f"{responses}/{id}", headers=bearer("rotated")).status_code == 200
     site.keys.write_text(rotated)
     wait_until(lambda: http.get(f"{responses}/{id}", headers=bearer("rotated")).status_code == 401)
