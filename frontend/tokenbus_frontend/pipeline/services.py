@@ -11,6 +11,7 @@ from tokenbus_frontend.request.memory import Memory
 from tokenbus_frontend.request.template import RequestTemplate
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_frontend.store.responses import ResponseStore
+from tokenbus_protocol.process.bus import Bus
 from tokenbus_protocol.process.open_files import open_file_limit
 
 
@@ -21,7 +22,9 @@ class Services:
         self.images = ImageLoader(settings)
         self.documents = DocumentReader(settings, self.images)
         self.fleet = Fleet(settings)
-        self.store = ResponseStore(settings, self.fleet.bus)
+        # For all that is in JetStream. NATS stops reading a connection whose write to disk is stuck.
+        self.store_bus = Bus(settings, f"tokenbus store {self.fleet.id}", label="the store's NATS")
+        self.store = ResponseStore(settings, self.store_bus)
         self.gate = Gate(settings, self.fleet)
         self.memory = Memory(settings.request_memory_bytes, settings.wait_seconds)
         self.room = Room(open_file_limit())

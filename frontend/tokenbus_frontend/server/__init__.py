@@ -75,11 +75,11 @@ class Frontend:
         finally:
             fleet.cancel()
             self._services.observer.close()
-            await self._fleet.bus.close()
+            await asyncio.gather(self._fleet.bus.close(), self._services.store_bus.close())
         return 0
 
     async def _run_services(self) -> None:
-        await asyncio.gather(self._fleet.run(), self._services.gate.run())
+        await asyncio.gather(self._fleet.run(), self._services.store_bus.connect(), self._services.gate.run())
 
     def _is_ready(self) -> bool:
         return self._fleet.is_discovered and not self._stop.drain.is_set()

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import nats.errors
 import orjson
@@ -32,6 +32,22 @@ _STREAM_NOT_FOUND = 10059
 _TOO_FEW_SERVERS = (10005, 10023, 10074)
 
 
+class Purpose(NamedTuple):
+    """What tells one stream from another."""
+
+    # The stream is `NAMESPACE_name`, and its subjects are under `NAMESPACE.name`.
+    name: str
+    # What errors and the log call it.
+    title: str
+    # The option that sets its size, if one does.
+    option: str = ""
+    # A newer message replaces the oldest of its subject. -1 keeps all.
+    messages_per_subject: int = 1
+
+
+RESPONSES = Purpose("responses", "response store", "--store-max-bytes")
+
+
 class Refusal(Exception):
     """JetStream's own error."""
 
@@ -50,10 +66,13 @@ def store_disabled(reason: str) -> ApiError:
 class Stream:
     """Opened on first use, so a frontend that stores nothing needs nothing but core NATS."""
 
-    def __init__(self, bus: Bus, max_age_seconds: float, max_bytes: int) -> None:
+    def __init__(
+        self, bus: Bus, max_age_seconds: float, max_bytes: int, purpose: Purpose = RESPONSES
+    ) -> None:
         self.bus = bus
-        self.name = f"{bus.subjects.namespace}_responses"
-        self.prefix = f"{bus.subjects.namespace}.responses"
+        self.name = f"{bus.subjects.namespace}_{purpose.name}"
+        self.prefix = f"{bus.subjects.namespace}.{purpose.name}"
+        self._purpose = purpose
         self._limits = {"max_age": int(max_age_seconds * 1000) * 10**6, "max_bytes": max_bytes}
         self._is_open = False
         self._opening = asyncio.Lock()
@@ -76,8 +95,10 @@ class Stream:
         if not self._is_open:
             await self._persist(self._open)
 
-    async def publish(self, key: str, data: bytes) -> None:
-        await self._persist(lambda: self._request(f"{self.prefix}.{key}", data))
+    async def publish(self, key: str, data: bytes, headers: dict[str, str] | None = None) -> int:
+        """Returns the message's sequence number."""
+        reply = await self._persist(lambda: self._request(f"{self.prefix}.{key}", data, headers))
+        return int(reply["seq"])
 
     async def call(self, verb: str, body: Reply, absent: tuple[int, ...] = ()) -> Reply:
         """A call of JetStream's API. The error codes in `absent` give an empty reply."""
@@ -106,7 +127,7 @@ class Stream:
                     # NATS came back without its data, or without JetStream.
                     self._is_open = False
                 if time.monotonic() > deadline:
-                    message = f"The response store (NATS JetStream) is unavailable: {failure}"
+                    message = f"The {self._purpose.title} (NATS JetStream) is unavailable: {failure}"
                     raise self._failed(unavailable(message, "store_unavailable")) from None
             await asyncio.sleep(_PAUSE_SECONDS)
 
@@ -156,7 +177,7 @@ class Stream:
             "subjects": [f"{self.prefix}.>"],
             "storage": "file",
             "discard": "old",
-            "max_msgs_per_subject": 1,
+            "max_msgs_per_subject": self._purpose.messages_per_subject,
             # It must never exceed `max_age`, which a later start may shorten.
             "duplicate_window": 10**9,
             "num_replicas": replicas,
@@ -171,12 +192,14 @@ class Stream:
     async def _api(self, verb: str, body: Reply) -> Reply:
         return await self._request(f"$JS.API.STREAM.{verb}.{self.name}", orjson.dumps(body) if body else b"")
 
-    async def _request(self, subject: str, data: bytes) -> Reply:
+    async def _request(self, subject: str, data: bytes, headers: dict[str, str] | None = None) -> Reply:
         async with self._slots:
             if not self.bus.client.is_connected:
                 raise ConnectionError("there is no connection to NATS")
             # A task of its own, because against a frozen server the client swallows cancellation.
-            request = asyncio.create_task(self.bus.client.request(subject, data, timeout=_RETRY_SECONDS))
+            request = asyncio.create_task(
+                self.bus.client.request(subject, data, _RETRY_SECONDS, headers=headers)
+            )
             request.add_done_callback(lambda done: done.cancelled() or done.exception())
             try:
                 if not (await asyncio.wait([request], timeout=_REQUEST_SECONDS))[0]:

@@ -25,7 +25,8 @@ _NO_RESPONDERS = b"NATS/1.0 503"
 
 
 class Bus:
-    def __init__(self, settings: BusSettings, name: str) -> None:
+    def __init__(self, settings: BusSettings, name: str, *, label: str = "NATS") -> None:
+        """The server knows the connection by `name`, and the log by `label`."""
         self.subjects = Subjects(settings.namespace)
         self.client = DirectClient()
         self.address = without_credentials(settings.nats)
@@ -35,6 +36,7 @@ class Bus:
         # The client's own task, which has ended if it is not trying any more.
         self._reconnecting: asyncio.Task[object] | None = None
         self._name = name
+        self._label = label
         self._outbox: deque[tuple[str, bytes, str]] = deque()
         self._outbox_filled = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
@@ -47,7 +49,7 @@ class Bus:
         """Returns once connected, however long the server takes to appear."""
         await self._open()
         self._tasks = [asyncio.create_task(self._publish()), asyncio.create_task(self._renew_for_ever())]
-        logger.info("Connected to NATS at %s, namespace %s", self.address, self.subjects.namespace)
+        logger.info("Connected to %s at %s, namespace %s", self._label, self.address, self.subjects.namespace)
 
     async def _open(self) -> None:
         try:
@@ -132,7 +134,7 @@ class Bus:
         self.problems = {problem: logged for problem, logged in self.problems.items() if logged > since}
         if text not in self.problems:
             self.problems[text] = now
-            logger.warning("NATS at %s: %s", self.address, text)
+            logger.warning("%s at %s: %s", self._label, self.address, text)
 
     def _note_malformed(self, subject: str, cause: str) -> None:
         """Not through `_warn`: the sender chooses the cause, and so could fill the log with new ones."""
@@ -145,7 +147,7 @@ class Bus:
     async def _disconnected(self) -> None:
         if not self.client.is_closed:
             self._reconnecting = asyncio.current_task()
-            logger.warning("Lost the connection to NATS; reconnecting")
+            logger.warning("Lost the connection to %s; reconnecting", self._label)
 
     async def _renew_for_ever(self) -> None:
         """Polls, since a client that gives up does not always get as far as its callbacks."""
@@ -177,5 +179,5 @@ class Bus:
         await self._reconnected()
 
     async def _reconnected(self) -> None:
-        logger.info("Reconnected to NATS")
+        logger.info("Reconnected to %s", self._label)
         self.on_reconnect()
