@@ -6,6 +6,7 @@ from collections.abc import Callable
 from tokenbus_frontend.fleet.order import Order, Ticket
 from tokenbus_frontend.model import Model
 from tokenbus_frontend.model.task import Task
+from tokenbus_frontend.output.choice import ChoiceOutput
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import GenerationRequest
 from tokenbus_frontend.request.events import Event, Reasoning, Usage
@@ -117,12 +118,16 @@ class Generation:
         return sum([each.completion_tokens if each.done else len(ticket.tokens) for each, ticket in pairs])
 
     def spent(self) -> Usage:
-        """`usage`, less the prompts that no worker took before the request was cut short."""
+        """What workers did. If it was cut short: with the tokens not read, less the prompts not taken."""
         usage, n = self.usage(), self.request.n
         if self.open_choices:
             for first in range(0, len(self.tickets), n):
                 if all(ticket.prompt_tokens is None for ticket in self.tickets[first : first + n]):
                     usage.prompt_tokens -= self.prompt_tokens(first)
+            usage.completion_tokens = self.generated_tokens()
+            for output, ticket in zip(self._outputs, self.tickets, strict=True):
+                if isinstance(output, ChoiceOutput) and not output.done:
+                    usage.reasoning_tokens += output.reasoning_among(ticket.tokens)
         return usage
 
 

@@ -1,10 +1,11 @@
 """One choice's tokens in, its events out. The events are a pure function of the request and the tokens."""
 
 from collections.abc import Set
+from itertools import compress, count
 
 from tokenbus_frontend.output.echo import echo_prompt, echo_report
 from tokenbus_frontend.output.lookout import Lookout, lookout_for
-from tokenbus_frontend.output.piece import Piece
+from tokenbus_frontend.output.piece import Piece, Role
 from tokenbus_frontend.output.pipeline import Pipeline
 from tokenbus_frontend.output.stops import StopMatcher
 from tokenbus_frontend.output.writer import EVENT_OF_ROLE, EventWriter
@@ -18,6 +19,7 @@ from tokenbus_protocol.job import Job, PromptReport, Scores
 
 class ChoiceOutput:
     __slots__ = (
+        "_boundary_ids",
         "_call_marker_ids",
         "_drop_first_space",
         "_echoes",
@@ -56,6 +58,7 @@ class ChoiceOutput:
         parallel: bool,
         echoes: bool,
         drop_first_space: bool,
+        boundary_ids: Set[int] = frozenset(),
     ) -> None:
         self.has_begun = False
         self.done = False
@@ -77,6 +80,7 @@ class ChoiceOutput:
         self._ending_ids = self._eos_ids.union(job.stop_token_ids) if job.stop_token_ids else self._eos_ids
         self._skip_special = sampling.skip_special_tokens is not False
         self._marker_ids = marker_ids
+        self._boundary_ids = boundary_ids
         self._call_marker_ids = call_marker_ids
         self._drop_first_space = drop_first_space
         # While nothing is held back: the event that plain text becomes, and what to look out for in it.
@@ -116,6 +120,13 @@ class ChoiceOutput:
         else:
             self.done, self._kind = True, None
             self._writer.finish(reason, None, events)
+
+    def reasoning_among(self, tokens: list[int]) -> int:
+        """Of the choice's tokens that were not fed: the rest of open reasoning, if a token would end it."""
+        if not self._boundary_ids or self._pipeline.splitter.region.role is not Role.REASONING:
+            return 0
+        unfed = tokens[self.completion_tokens :]
+        return next(compress(count(1), map(self._boundary_ids.__contains__, unfed)), len(unfed))
 
     def _hold(self, token: int, scores: Scores | None, events: list[Event]) -> None:
         if self.done:

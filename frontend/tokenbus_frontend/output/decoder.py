@@ -36,6 +36,9 @@ class OutputDecoder:
         self._eos_ids = frozenset(card.eos_token_ids)
         special = {token: vocabulary.decode([token]) for token in vocabulary.special_ids}
         self._marker_ids = {token for token, text in special.items() if self.format.mentions(text)}
+        self._boundary_ids = {
+            token for token in vocabulary.added_ids if self.format.mentions(vocabulary.decode([token]))
+        }
         self._call_marker_ids = {
             token for token, text in special.items() if any(call.mentions(text) for call in template.calls)
         }
@@ -62,4 +65,5 @@ class OutputDecoder:
             parallel=toolset is None or toolset.parallel,
             echoes=request.echo or request.prompt_logprobs is not None,
             drop_first_space=starts_text and self.vocabulary.pads_first_word and region.role is Role.ANSWER,
+            boundary_ids=self._boundary_ids,
         )

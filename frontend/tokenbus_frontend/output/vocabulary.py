@@ -40,6 +40,7 @@ class Vocabulary:
         self.pads_first_word = spelling.pads_first_word
         self.special_ids = frozenset(token.id for token in file.added_tokens if token.special)
         self.added_tokens = frozenset(token.content for token in file.added_tokens)
+        self.added_ids = frozenset(token.id for token in file.added_tokens)
         # One block with offsets takes a fifth of the memory of a list of bytes objects.
         self._block = b"".join(table)
         self._starts = array("I", accumulate(map(len, table), initial=0))
