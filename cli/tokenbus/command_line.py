@@ -22,7 +22,7 @@ COMMANDS: dict[str, tuple[str, tuple[type, ...]]] = {
     "worker": ("run one engine", (WorkerSettings,)),
     "check": ("show a model's tokenizer, template and formats, without its weights", (WorkerSettings,)),
     "status": ("list a cluster's models and workers", (StatusSettings,)),
-    "keys": ("make an API key", (KeysSettings,)),
+    "keys": ("add, list, check, revoke or rotate API keys", (KeysSettings,)),
 }
 
 
@@ -120,14 +120,33 @@ def _build_parser() -> argparse.ArgumentParser:
             name, prog=f"tokenbus {name}", help=summary, usage=usage, epilog=epilog, allow_abbrev=False
         )
         if name == "keys":
-            command.usage = "%(prog)s add NAME [options]"
-            command.add_argument(
-                "action", choices=["add"], metavar="add", help="print a new key, and store its hash"
-            )
-            command.add_argument("name", metavar="NAME", help="what usage records call the key")
+            _add_key_actions(command)
+            continue
         for option in {each.name: each for kind in classes for each in options_of(kind)}.values():
             option.add_to(command)
     return parser
+
+
+def _add_key_actions(command: argparse.ArgumentParser) -> None:
+    command.usage = "%(prog)s ACTION [NAME] [options]"
+    actions = command.add_subparsers(dest="action", required=True, metavar="ACTION", prog=command.prog)
+    options = {each.name: each for each in options_of(KeysSettings)}
+    for_add = [name for name in options if name not in ("api_keys", "overlap_seconds")]
+    # As released, the options of `add` may also come before it.
+    for name in ("api_keys", *for_add):
+        options[name].add_to(command)
+    for action, summary, own in (
+        ("add", "print a new key, and store its hash", for_add),
+        ("list", "show the keys and their limits", []),
+        ("check", "name every mistake in the key file", []),
+        ("revoke", "delete a key", []),
+        ("rotate", "print a new secret for a key, which keeps its name and limits", ["overlap_seconds"]),
+    ):
+        parser = actions.add_parser(action, help=summary, allow_abbrev=False)
+        if action not in ("list", "check"):
+            parser.add_argument("name", metavar="NAME", help="what usage records call the key")
+        for name in ("api_keys", *own):
+            options[name].add_to(parser)
 
 
 def _model_usage(command: str) -> str:

@@ -1,36 +1,65 @@
-"""`tokenbus keys add`: makes a key, and appends its hash to the key file."""
+"""`tokenbus keys`: adds, lists, checks, revokes and rotates the keys of a key file."""
 
-import fcntl
 import json
-import os
 import re
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from tokenbus.key_edits import edit_file, with_entry, with_secret, without_entry
 from tokenbus.settings import KeysSettings
-from tokenbus_frontend.edge.keys import LIMITS, KeyFileError, digest_of, encoding_of, new_secret, parse_keys
+from tokenbus.table import table
+from tokenbus_frontend.edge.keys import (
+    BUDGETS,
+    LIMITS,
+    Key,
+    KeyFileError,
+    Keys,
+    digest_of,
+    new_secret,
+    parse_keys,
+    parse_moment,
+    review_keys,
+    spell_moment,
+)
 from tokenbus_protocol.errors import StartupError
 
-# It holds only hashes, and a frontend in a container runs as another user.
-_NEW_FILE_MODE = 0o644
+_KEEP_IT = "Only its hash is stored, so keep the key now."
+
+
+def run_keys(action: str, name: str, settings: KeysSettings) -> int:
+    if action == "add":
+        return run_keys_add(name, settings)
+    path = settings.api_keys
+    if action == "revoke":
+        content = edit_file(path, lambda content: without_entry(content, name))
+        print(f"Revoked {name!r} in {path}.", file=sys.stderr)
+        _name_problems(path, review_keys(content)[1])
+        return 0
+    if action == "rotate":
+        return _rotate(path, name, settings.overlap_seconds)
+    keys, problems = _read(path)
+    if action == "list":
+        print(_listing(keys))
+    elif not problems:
+        print(f"{path} is valid. Keys: {len({key.name for key in keys.values()})}")
+    _name_problems(path, problems)
+    return 1 if problems else 0
 
 
 def run_keys_add(name: str, settings: KeysSettings) -> int:
     secret, path = new_secret(), settings.api_keys
-    entry = _entry(name, secret, settings)
     try:
+        entry = _entry(name, secret, settings)
         # Alone first, so that a bad argument creates no file and is not blamed on one.
-        parse_keys(entry.encode(errors="surrogatepass"))
+        [key] = parse_keys(entry.encode(errors="surrogatepass")).values()
+        if key.has_expired:
+            raise KeyFileError("--expires is in the past; a date means its start, in UTC")
     except KeyFileError as error:
         raise StartupError(f"cannot add this key: {error}") from None
-    try:
-        _append(path, name, entry)
-    except KeyFileError as error:
-        raise StartupError(f"{path}: {error}. Nothing was changed") from None
-    except OSError as error:
-        raise StartupError(f"{path}: cannot be written: {error.strerror}. Nothing was changed") from None
+    edit_file(path, lambda content: with_entry(content, name, entry), may_create=True)
     print(secret)
-    print(f"Added {name!r} to {path}. Only its hash is stored, so keep the key now.", file=sys.stderr)
+    print(f"Added {name!r} to {path}. {_KEEP_IT}", file=sys.stderr)
     return 0
 
 
@@ -39,41 +68,67 @@ def _entry(name: str, secret: str, settings: KeysSettings) -> str:
     lines = [f"[keys.{spelled}]", f'sha256 = "{digest_of(secret.encode()).hex()}"']
     if settings.models:
         lines.append(f"models = {json.dumps(settings.models, ensure_ascii=False)}")
-    lines += [f"{limit} = {value}" for limit in LIMITS if (value := getattr(settings, limit)) is not None]
+    for limit in (*LIMITS, *BUDGETS):
+        if (value := getattr(settings, limit)) is not None:
+            lines.append(f"{limit} = {value}")
+    if settings.expires is not None:
+        lines.append(f"expires = {spell_moment(parse_moment('--expires', settings.expires))}")
+    if settings.admin:
+        lines.append("admin = true")
     return "\n".join(lines) + "\n"
 
 
-def _append(path: Path, name: str, entry: str) -> None:
-    """In one write, and in place: a new file would lose the owner, and a container's mount of this one."""
-    with open(_open(path), "r+b", buffering=0) as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        content = file.readall()
-        if any(key.name == name for key in parse_keys(content).values()):
-            raise KeyFileError(f"already has a key named {name!r}; to replace it, delete its entry first")
-        addition = _in_the_style_of(content, entry)
+def _rotate(path: Path, name: str, overlap_seconds: int) -> int:
+    secret, end = new_secret(), None
+    if overlap_seconds:
         try:
-            parse_keys(content + addition)
-        except KeyFileError:
-            raise KeyFileError("has `keys` as an inline table, to which nothing can be appended") from None
-        try:
-            while addition:
-                addition = addition[file.write(addition) :]
-            os.fsync(file.fileno())
-        except BaseException:
-            file.truncate(len(content))
-            raise
+            # Up to a whole second.
+            end = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=overlap_seconds + 1)
+        except OverflowError:
+            raise StartupError("--overlap-seconds is too large") from None
+    content = edit_file(path, lambda content: with_secret(content, name, digest_of(secret.encode()), end))
+    print(secret)
+    fate = "no longer works" if end is None else f"works until {spell_moment(end)}"
+    print(f"Rotated {name!r} in {path}. The old key {fate}. {_KEEP_IT}", file=sys.stderr)
+    _name_problems(path, review_keys(content)[1])
+    return 0
 
 
-def _open(path: Path) -> int:
-    umask = os.umask(0)
+def _read(path: Path) -> tuple[Keys, list[str]]:
     try:
-        return os.open(path, os.O_RDWR | os.O_CREAT, _NEW_FILE_MODE)
-    finally:
-        os.umask(umask)
+        return review_keys(path.read_bytes())
+    except KeyFileError as error:
+        raise StartupError(f"{path}: {error}") from None
+    except OSError as error:
+        raise StartupError(f"{path}: cannot be read: {error.strerror}") from None
 
 
-def _in_the_style_of(content: bytes, entry: str) -> bytes:
-    encoding = encoding_of(content)
-    text = content.decode(encoding)
-    gap = "" if not text else "\n" if text.endswith("\n") else "\n\n"
-    return (gap + entry).replace("\n", "\r\n" if "\r\n" in text else "\n").encode(encoding)
+def _name_problems(path: Path, problems: list[str]) -> None:
+    for problem in problems:
+        print(f"{path}: {problem}", file=sys.stderr)
+    if problems:
+        print("No frontend can start with this file until it is mended.", file=sys.stderr)
+
+
+def _listing(keys: Keys) -> str:
+    by_name: dict[str, list[Key]] = {}
+    for key in keys.values():
+        by_name.setdefault(key.name, []).append(key)
+    columns = ("name", "models", *LIMITS, *BUDGETS, "expires", "notes")
+    records = [_record(*secrets) for secrets in by_name.values()]
+    used = [column for column in columns if any(record[column] for record in records)]
+    filled = [{column: record[column] or "-" for column in used} for record in records]
+    return table(used, filled) if records else "No keys."
+
+
+def _record(key: Key, previous: Key | None = None) -> dict[str, object]:
+    notes = ["admin"] * key.admin + ["expired"] * key.has_expired
+    if previous is not None and previous.expires is not None and not previous.has_expired:
+        notes.append(f"the old key works until {spell_moment(previous.expires)}")
+    return {
+        "name": key.name,
+        "models": "all" if key.models is None else ",".join(sorted(key.models)) or "none",
+        **{limit: getattr(key, limit) for limit in (*LIMITS, *BUDGETS)},
+        "expires": key.expires and spell_moment(key.expires),
+        "notes": ", ".join(notes),
+    }

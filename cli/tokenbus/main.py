@@ -48,9 +48,10 @@ def _run(command_line: CommandLine) -> int:
 
         return run_status(command_line.settings(StatusSettings))
     if command_line.command == "keys":
-        from tokenbus.keys import run_keys_add
+        from tokenbus.keys import run_keys
 
-        return run_keys_add(command_line.flags["name"], command_line.settings(KeysSettings))
+        flags = command_line.flags
+        return run_keys(flags["action"], flags.get("name", ""), command_line.settings(KeysSettings))
     from tokenbus.up.run import run_up
 
     return run_up(

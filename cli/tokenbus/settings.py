@@ -1,4 +1,4 @@
-"""The options that only `tokenbus up`, `status` and `keys` have."""
+"""The options that only `tokenbus up`, `status`, `usage` and `keys` have."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,3 +27,8 @@ class KeysSettings:
     requests_per_minute: int | None = option(None, "most requests in a minute", minimum=1)
     tokens_per_minute: int | None = option(None, "most prompt and generated tokens in a minute", minimum=1)
     max_concurrent: int | None = option(None, "most requests at once", minimum=1)
+    tokens_per_day: int | None = option(None, "most tokens in a day of UTC", minimum=1)
+    tokens_per_month: int | None = option(None, "most tokens in a calendar month of UTC", minimum=1)
+    expires: str | None = option(None, "when the key stops working, such as 2030-01-31", metavar="DATE")
+    admin: bool = option(False, "mark the key as an administrator's")
+    overlap_seconds: int = option(0, "for `rotate`: how long the old key still works", metavar="S", minimum=0)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tokenbus.settings import StatusSettings
+from tokenbus.table import table
 from tokenbus_protocol.process.survey import survey
 
 Report = dict[str, Any]
@@ -43,11 +44,4 @@ def format_report(report: Report, namespace: str) -> str:
     workers = [{**worker, "models": ",".join(worker["names"])} for worker in report["workers"]]
     model_columns = ("model", "workers", "draining", "running", "capacity")
     worker_columns = ("worker", "models", "state", "running", "capacity", "engine", "host")
-    return _table(model_columns, models) + "\n\n" + _table(worker_columns, workers)
-
-
-def _table(columns: Sequence[str], records: Sequence[dict[str, Any]]) -> str:
-    rows = [[column.upper() for column in columns]]
-    rows += [[str(record[column]) for column in columns] for record in records]
-    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return table(model_columns, models) + "\n\n" + table(worker_columns, workers)

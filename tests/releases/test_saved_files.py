@@ -129,7 +129,7 @@ def test_a_key_file_keeps_its_keys_and_their_models_and_limits(bus, ask):
     ask("new", model="old", input="Hello", key="other-models", status=404)
     for unit in ("requests", "tokens"):
         ask("new", input="Hello", key=unit)
-        assert f"1 {unit} per minute" in ask("new", input="Hello", key=unit, status=429).text
+        assert f"1 {unit[:-1]} per minute" in ask("new", input="Hello", key=unit, status=429).text
     keys = parse_keys((bus.folder / "keys.toml").read_bytes()).values()
     assert {key.name: key.max_concurrent for key in keys} == dict.fromkeys(KEYS) | {"tokens": 3}
 

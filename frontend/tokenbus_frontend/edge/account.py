@@ -41,14 +41,14 @@ class Account:
 
     def open(self, others: int, now: float, waited: float) -> bool:
         """Count a request in, or raise its 429. False means: ask again after a tick."""
-        if not self._affords(self.requests, "requests", 1, others, now):
+        if not self._affords(self.requests, "request", 1, others, now):
             return False
         if (most := self.max_concurrent) is not None:
             free = most - self.running - self.running_elsewhere - 1
             if free < 0:
                 if self.running < most and waited < _STALE_SECONDS:
                     return False
-                raise _refusal(f"{most} requests at once", "concurrency_limit_exceeded", 1)
+                raise _refusal(f"{counted(most, 'request')} at once", "concurrency_limit_exceeded", 1)
             if others * (self.running - min(self._running_marks)) > free + _SLACK * most:
                 return False
         self.requests.spend(1, now)
@@ -57,7 +57,7 @@ class Account:
 
     def hold_tokens(self, amount: int, others: int, now: float) -> bool:
         """Answers as `open` does."""
-        if not self._affords(self.tokens, "tokens", amount, others, now):
+        if not self._affords(self.tokens, "token", amount, others, now):
             return False
         self.tokens.spend(amount, now)
         return True
@@ -88,12 +88,16 @@ class Account:
         left = limit - allowance.debt(now) - min(amount, limit)
         if left < 0:
             seconds = max(-left * 60 / limit, self._seconds_in_debt(now))
-            raise _refusal(f"{limit} {unit} per minute", "rate_limit_exceeded", math.ceil(seconds))
+            raise _refusal(f"{counted(limit, unit)} per minute", "rate_limit_exceeded", math.ceil(seconds))
         return others * allowance.recent <= left + _SLACK * limit
 
     def _seconds_in_debt(self, now: float) -> float:
         limit = self.tokens.limit
         return 0.0 if limit is None else (self.tokens.debt(now) + 1 - limit) * 60 / limit
+
+
+def counted(number: int, unit: str) -> str:
+    return f"{number} {unit}" if number == 1 else f"{number} {unit}s"
 
 
 def _refusal(limit: str, code: str, seconds: int) -> ApiError:

@@ -4,6 +4,9 @@ import asyncio
 import ipaddress
 import logging
 import os
+from collections.abc import Iterator
+
+from prometheus_client.core import GaugeMetricFamily, Metric
 
 from tokenbus_frontend.edge.cors import Cors
 from tokenbus_frontend.edge.key_file import KeyFile
@@ -30,6 +33,12 @@ class Gate:
             self._set_keys(self._file.keys)
         if settings.api_key:
             self._keys = _given_keys(settings)
+
+    def metrics(self) -> Iterator[Metric]:
+        is_rejected = self._file is not None and self._file.is_rejected
+        yield GaugeMetricFamily(
+            "tokenbus_key_file_rejected", "1 while the key file has a mistake", is_rejected
+        )
 
     async def run(self) -> None:
         """Runs beside the server, until cancelled."""
@@ -68,18 +77,19 @@ class Gate:
 
     def _identify(self, visit: Visit) -> Key:
         """Some clients send both headers, with a placeholder in one. Timing can reveal only a digest."""
-        message = "An API key is required: send it as `Authorization: Bearer KEY` or `x-api-key: KEY`"
+        problem = ""
         for name, secret in visit.scope["headers"]:
             if name == b"authorization" and secret[:7].lower() == b"bearer ":
                 secret = secret[7:].strip()
             elif name != b"x-api-key":
                 continue
             if secret:
-                if (key := self._keys.get(digest_of(secret))) is not None:
+                if (key := self._keys.get(digest_of(secret))) is not None and not key.has_expired:
                     return key
-                message = "The API key is not valid"
+                problem = "has expired" if key is not None else problem or "is not valid"
         visit.reply_headers.append((b"www-authenticate", b"Bearer"))
-        raise ApiError(401, message, code="invalid_api_key")
+        missing = "An API key is required: send it as `Authorization: Bearer KEY` or `x-api-key: KEY`"
+        raise ApiError(401, f"The API key {problem}" if problem else missing, code="invalid_api_key")
 
 
 def _given_keys(settings: FrontendSettings) -> Keys:

@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 _COMBINE: dict[str, Callable[[float, float], float]] = {
     "tokenbus_workers": max,
     "tokenbus_capacity_jobs": max,
+    "tokenbus_key_file_rejected": max,
     "tokenbus_bus_connected": min,
     "process_start_time_seconds": min,
 }

@@ -1,5 +1,6 @@
 """Tells metrics, traces and the usage log of each request."""
 
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from prometheus_client import PROCESS_COLLECTOR
@@ -31,6 +32,8 @@ class Observer:
         self._metrics = RequestMetrics()
         self._spans = _open_spans(settings, fleet.id)
         self._usage_log = None if settings.usage_log is None else UsageLog(settings.usage_log)
+        # The metrics of parts that this layer cannot import.
+        self.sources: list[Callable[[], Iterable[Metric]]] = []
         fleet.tracker.on_failover = self._failed_over
 
     def admin_routes(self) -> list[BaseRoute]:
@@ -85,6 +88,7 @@ class Observer:
             *fleet_gauges(self._fleet, models),
             *usage_log_metrics(self._usage_log),
             CounterMetricFamily("tokenbus_surplus_connections", "Connections past the file limit", surplus),
+            *(metric for source in self.sources for metric in source()),
             *PROCESS_COLLECTOR.collect(),
         ]
 

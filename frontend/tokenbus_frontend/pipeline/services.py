@@ -29,4 +29,5 @@ class Services:
         self.memory = Memory(settings.request_memory_bytes, settings.wait_seconds)
         self.room = Room(open_file_limit())
         self.observer = Observer(settings, self.fleet, self.room)
+        self.observer.sources.append(self.gate.metrics)
         self.log = RequestLog(settings)

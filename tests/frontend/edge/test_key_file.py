@@ -139,3 +139,28 @@ async def test_a_revocation_does_not_wait_behind_the_work_of_requests(tmp_path):
         released.set()
         await flood
     assert [key.name for key in keys.values()] == ["a"]
+
+
+@pytest.mark.parametrize(
+    "typo",
+    [
+        entry("old", max_concurent=1),
+        entry("old").replace("keys.", "key."),
+        entry("old").replace("sha256", "sha265"),
+    ],
+)
+def test_a_deleted_key_stops_working_beside_a_typo_whose_own_key_goes_on(path, typo):
+    path.write_text(entry("old") + entry("leaked"))
+    file = KeyFile(path)
+    path.write_text(typo + "# " + entry("leaked").replace("\n", " "))
+    assert (names_after(file), file.is_rejected) == (["old"], True)
+    path.write_text(entry("old"))
+    assert (names_after(file), file.is_rejected) == (["old"], False)
+
+
+@pytest.mark.parametrize(
+    "end", ["2030-01-31", '"2030-01-31"', "2030-01-31 00:00:00", "2030-01-31T01:00:00+01:00"]
+)
+def test_an_end_may_be_any_of_tomls_dates(end):
+    [key] = parse_keys(f"{entry('a')}expires = {end}".encode()).values()
+    assert key.expires.isoformat() == "2030-01-31T00:00:00+00:00"
