@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections import deque
 from collections.abc import Callable
 
 import nats.errors
@@ -37,9 +36,7 @@ class Bus:
         self._reconnecting: asyncio.Task[object] | None = None
         self._name = name
         self._label = label
-        self._outbox: deque[tuple[str, bytes, str]] = deque()
-        self._outbox_filled = asyncio.Event()
-        self._tasks: list[asyncio.Task[None]] = []
+        self._renewing: asyncio.Task[None] | None = None
         # Recent problems, and when each was logged. A refusal shows now as itself, now as a reset.
         self.problems: dict[str, float] = {}
         self.malformed_messages = 0
@@ -48,7 +45,7 @@ class Bus:
     async def connect(self) -> None:
         """Returns once connected, however long the server takes to appear."""
         await self._open()
-        self._tasks = [asyncio.create_task(self._publish()), asyncio.create_task(self._renew_for_ever())]
+        self._renewing = asyncio.create_task(self._renew_for_ever())
         logger.info("Connected to %s at %s, namespace %s", self._label, self.address, self.subjects.namespace)
 
     async def _open(self) -> None:
@@ -93,40 +90,27 @@ class Bus:
     def send(self, subject: str, message: Message, bounce: str = "") -> None:
         if not self.client.is_connected:
             return
+        # Both hold ids that came over the bus, and NATS would read white space in them as its own syntax.
+        if " " in (names := subject + bounce) or not names.isprintable():
+            self._note_malformed(self.subjects.namespace, f"it names the subject {subject}")
+            return
         for frame in to_frames(message, self.client.max_payload):
-            self._outbox.append((subject, frame, bounce))
-        self._outbox_filled.set()
+            self.client.publish_soon(subject, frame, bounce)
 
     async def close(self) -> None:
         """Deliver what is queued, if the server takes it soon."""
-        if not self._tasks:
+        if self._renewing is None:
             return
-        for task in self._tasks:
-            task.cancel()
+        self._renewing.cancel()
         closing = asyncio.create_task(self._flush_and_close())
         # Not a timeout: against a frozen server the client swallows cancellation.
         await asyncio.wait([closing], timeout=2)
 
     async def _flush_and_close(self) -> None:
-        await self._empty_outbox()
         with contextlib.suppress(nats.errors.Error, OSError):
             if self.client.is_connected:
                 await self.client.flush(timeout=1)
             await self.client.close()
-
-    async def _publish(self) -> None:
-        while True:
-            await self._outbox_filled.wait()
-            self._outbox_filled.clear()
-            await self._empty_outbox()
-
-    async def _empty_outbox(self) -> None:
-        while self._outbox:
-            subject, frame, bounce = self._outbox.popleft()
-            try:
-                await self.client.publish(subject, frame, reply=bounce)
-            except Exception as error:  # A closed socket of uvloop's raises RuntimeError. Sending must go on.
-                await self._warn(error)
 
     async def _warn(self, error: BaseException) -> None:
         text, now = str(error) or type(error).__name__, time.monotonic()

@@ -1,5 +1,6 @@
-"""nats-py's client, with a short way in for messages, and a short way out of a dead connection."""
+"""nats-py's client, with short ways in and out for messages, and a short way out of a dead connection."""
 
+import asyncio
 from collections.abc import Callable
 
 from nats.aio.client import Client
@@ -26,6 +27,14 @@ class DirectClient(Client):
 
         subscription = await self.subscribe(subject, cb=deliver_early)
         self._receivers[subscription._id] = receiver
+
+    def publish_soon(self, subject: str, data: bytes, reply: str) -> None:
+        """While connected. It joins the client's next write, with no task or coroutine of its own."""
+        command = b"PUB %b %b %d\r\n%b\r\n" % (subject.encode(), reply.encode(), len(data), data)
+        self._pending.append(command)
+        self._pending_data_size += len(command)
+        if self._flush_queue is not None and self._flush_queue.empty():
+            self._flush_queue.put_nowait(asyncio.get_running_loop().create_future())
 
     async def _attempt_reconnect(self) -> None:
         # The client would first wait for its unsent data to leave, which over a cut link takes 15 minutes.
