@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from tokenbus.option import options_of
 from tokenbus.serve_line import read_serve_line
-from tokenbus.settings import KeysSettings, StatusSettings, UpSettings
+from tokenbus.settings import KeysSettings, StatusSettings, UpSettings, UsageSettings
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_protocol.errors import StartupError
 from tokenbus_worker.settings import WorkerSettings
@@ -22,6 +22,7 @@ COMMANDS: dict[str, tuple[str, tuple[type, ...]]] = {
     "worker": ("run one engine", (WorkerSettings,)),
     "check": ("show a model's tokenizer, template and formats, without its weights", (WorkerSettings,)),
     "status": ("list a cluster's models and workers", (StatusSettings,)),
+    "usage": ("show what API keys have spent, by day and model", (UsageSettings,)),
     "keys": ("add, list, check, revoke or rotate API keys", (KeysSettings,)),
 }
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from tokenbus.command_line import CommandLine, parse_command_line
-from tokenbus.settings import KeysSettings, StatusSettings, UpSettings
+from tokenbus.settings import KeysSettings, StatusSettings, UpSettings, UsageSettings
 from tokenbus_protocol.errors import StartupError
 
 
@@ -47,6 +47,10 @@ def _run(command_line: CommandLine) -> int:
         from tokenbus.status import run_status
 
         return run_status(command_line.settings(StatusSettings))
+    if command_line.command == "usage":
+        from tokenbus.usage import run_usage
+
+        return run_usage(command_line.settings(UsageSettings))
     if command_line.command == "keys":
         from tokenbus.keys import run_keys
 

@@ -21,6 +21,11 @@ class StatusSettings(BusSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class UsageSettings(StatusSettings):
+    month: str | None = option(None, "the month to show (default: this one, in UTC)", metavar="YYYY-MM")
+
+
+@dataclass(frozen=True, kw_only=True)
 class KeysSettings:
     api_keys: Path = option(Path("keys.toml"), "the key file, which is made if there is none")
     models: tuple[str, ...] = option((), "the only models that the key may use", metavar="MODEL")

@@ -17,6 +17,7 @@ class FrontendSettings(ProcessSettings):
     api_key: tuple[str, ...] = secrets("keys without limits, in place of a key file")
     cors_origin: tuple[str, ...] = option((), "origins that browsers may call from, or *", metavar="ORIGIN")
     request_template: Path | None = option(None, "JSON file of defaults for what a request leaves out")
+    routes: Path | None = option(None, "TOML file of aliases, weights and fall-backs for models")
     expect_model: tuple[str, ...] = option((), "models to wait for rather than answer 404", metavar="NAME")
     enable_log_requests: bool = option(False, "log each request's parameters")
     enable_log_outputs: bool = option(False, "log generated text")

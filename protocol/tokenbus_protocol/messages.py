@@ -176,6 +176,30 @@ class Spending(Message):
     is_full: bool = False
 
 
+class Used(msgspec.Struct, array_like=True, gc=False):
+    requests: int = 0
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+
+
+class UsagePage(Message):
+    """To all frontends, and to JetStream: what one frontend has served some keys in one day of UTC.
+
+    Its figures are totals, so a page replaces any earlier one of the same frontend, day and number.
+    """
+
+    frontend: str
+    day: str
+    number: int
+    serial: int = 0
+    # By key, and then by model.
+    used: dict[str, dict[str, Used]] = {}
+    # By key, the tokens that its open requests have taken, and those that they are still expected to.
+    open: dict[str, tuple[int, int]] = {}
+
+
 _CacheMessage = CacheUpdate | CacheRequest | CacheSnapshot
 _JobMessage = Submit | Cancel | Lease | Ledger | Step
-AnyMessage = Hello | Heartbeat | CardRequest | CardReply | _JobMessage | _CacheMessage | Spending
+_KeyMessage = Spending | UsagePage
+AnyMessage = Hello | Heartbeat | CardRequest | CardReply | _JobMessage | _CacheMessage | _KeyMessage

@@ -19,6 +19,7 @@ class Subjects:
         self.heartbeats = f"{namespace}.heartbeats"
         self.cache_updates = f"{namespace}.cache"
         self.spending = f"{namespace}.spending"
+        self.usage_pages = f"{namespace}.pages"
 
     def worker(self, worker: str) -> str:
         return f"{self.namespace}.worker.{worker}"

@@ -127,10 +127,13 @@ def test_a_broken_call_ends_as_text(client):
     assert (streamed[0], streamed[4]) == (whole[0], "COMPLETE")
 
 
-def test_logprobs_cover_exactly_the_answer(agent_cluster, both_ways):
-    items = both_ways(saying("<think>Hm</think>A 鱻 b", logprobs=True)).logprobs
-    assert "".join(item.text for item in items) == "A 鱻 b"
-    ids = post(agent_cluster, "/tokenize", {"prompt": "A 鱻 b"}).json()["tokens"]
+@pytest.mark.parametrize(
+    "text", ["A 鱻 b", "🦩🦩é x鱻鱻 <b", "ꙮ a\n\n 👩‍👩‍👧 " * 30 + "end"], ids=["one", "many", "packed"]
+)
+def test_logprobs_cover_exactly_the_answer(agent_cluster, both_ways, text):
+    items = both_ways(saying(f"<think>Hm</think>{text}", logprobs=True)).logprobs
+    assert "".join(item.text for item in items) == text
+    ids = post(agent_cluster, "/tokenize", {"prompt": text}).json()["tokens"]
     assert [token for item in items for token in item.token_ids] == ids
     assert all(len(item.logprobs) == len(item.token_ids) and max(item.logprobs) <= 0 for item in items)
 

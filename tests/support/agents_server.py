@@ -21,7 +21,10 @@ class Server:
         self._template.write_text(tool_model.TEMPLATE)
         keys = cluster.folder / "keys.toml"
         keys.write_text("".join(map(entry, _KEYS)))
-        self.frontend = cluster.add_frontend("--api-keys", keys, "--usage-log", self._usage, wait=False)
+        routes = cluster.folder / "routes.toml"
+        routes.write_text('[routes."claude-*"]\nmodels = { blind = 1 }\n')
+        files = ["--api-keys", keys, "--routes", routes, "--usage-log", self._usage]
+        self.frontend = cluster.add_frontend(*files, wait=False)
 
     def add_worker(self, name, *options, step_ms=0):
         parsers = ["--reasoning-parser", "qwen3", "--tool-call-parser", "hermes"]

@@ -27,11 +27,12 @@ ALL_ABILITIES = get_args(Ability)
 class Cluster:
     """Entering starts NATS, unless `nats=False`. Leaving kills every process and its children."""
 
-    def __init__(self, folder=None, *, nats=True, jetstream=False, max_payload=None):
+    def __init__(self, folder=None, *, nats=True, jetstream=False, max_payload=None, max_file_store=None):
         self.folder = Path(folder or tempfile.mkdtemp(prefix="tokenbus-"))
         self.folder.mkdir(parents=True, exist_ok=True)
         self.jetstream = jetstream
         self.max_payload = max_payload
+        self.max_file_store = max_file_store
         self.nats_port = free_port()
         self.nats_url = f"nats://127.0.0.1:{self.nats_port}"
         self.nats = None
@@ -133,7 +134,8 @@ class Cluster:
         if self.max_payload:
             lines.append(f"max_payload: {self.max_payload}")
         if self.jetstream:
-            lines.append(f'jetstream {{ store_dir: "{store}" }}')
+            limit = f", max_file_store: {self.max_file_store}" if self.max_file_store else ""
+            lines.append(f'jetstream {{ store_dir: "{store}"{limit} }}')
         return "\n".join(lines) + "\n"
 
     def _nats_greets(self):
@@ -146,4 +148,6 @@ class Cluster:
 
 def listed_models(url, key=None):
     response = try_get(f"{url}/v1/models", {"x-api-key": key} if key else None)
-    return [model["id"] for model in response.json()["data"]] if response else []
+    models = response.json()["data"] if response else []
+    # The last release lists only those with a worker, and does not say so.
+    return [model["id"] for model in models if model.get("has_worker", True)]

@@ -5,13 +5,16 @@ import hashlib
 import os
 import re
 import subprocess
+import tempfile
 from functools import cached_property
+from pathlib import Path
 
 from docker.utils.build import exclude_paths
 
 from tests.support import stand_ins
 from tests.support.deploy_tools import ROOT
 from tests.support.docker_engine import LABEL, cached_image, docker
+from tests.support.releases import RELEASED, export
 
 
 @functools.cache
@@ -99,3 +102,7 @@ if __name__ == "__main__":
     # Builds ahead of the tests, which then find the images made.
     for wanted in ("frontend", "simulator", "vllm"):
         getattr(Images(), wanted)
+    with tempfile.TemporaryDirectory() as folder:
+        released = Images(export(RELEASED, Path(folder, "source")))
+        for wanted in ("frontend", "simulator"):
+            getattr(released, wanted)

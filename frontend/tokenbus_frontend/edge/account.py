@@ -5,6 +5,7 @@ whenever the limit would break if each of the others had just spent as much as t
 """
 
 import math
+import sys
 
 from tokenbus_frontend.edge.allowance import Allowance
 from tokenbus_frontend.edge.keys import Key
@@ -61,6 +62,12 @@ class Account:
             return False
         self.tokens.spend(amount, now)
         return True
+
+    def slots_for_a_request(self) -> int:
+        """Each choice takes one, and the key's open requests share `max_concurrent` of them."""
+        if self.max_concurrent is None:
+            return sys.maxsize
+        return max(1, self.max_concurrent // max(1, self.running + self.running_elsewhere))
 
     def note_answer(self, tokens: float) -> None:
         self._usual_answer += (tokens - self._usual_answer) / 4

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from tokenbus_frontend.edge.budgets import Budgets
 from tokenbus_frontend.edge.cors import Cors
 from tokenbus_frontend.edge.key_file import KeyFile
 from tokenbus_frontend.edge.keys import Key, Keys, digest_of
@@ -18,17 +19,19 @@ from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_protocol.errors import StartupError
+from tokenbus_protocol.process.bus import Bus
 
 logger = logging.getLogger(__name__)
 
 
 class Gate:
-    def __init__(self, settings: FrontendSettings, fleet: Fleet) -> None:
+    def __init__(self, settings: FrontendSettings, fleet: Fleet, store_bus: Bus | None = None) -> None:
         self._host = settings.host
         self._cors = Cors(settings.cors_origin) if settings.cors_origin else None
         self._file = None if settings.api_keys is None else KeyFile(settings.api_keys)
         self._keys: Keys = {}
         self._limiter = Limiter(fleet)
+        self._budgets = Budgets(fleet, store_bus or fleet.bus, self._limiter.others, settings.wait_seconds)
         if self._file is not None:
             self._set_keys(self._file.keys)
         if settings.api_key:
@@ -39,15 +42,23 @@ class Gate:
         yield GaugeMetricFamily(
             "tokenbus_key_file_rejected", "1 while the key file has a mistake", is_rejected
         )
+        help = "Age of the oldest spending that is not in JetStream"
+        yield GaugeMetricFamily(
+            "tokenbus_spending_unsaved_seconds", help, self._budgets.keeper.unsaved_seconds
+        )
 
     async def run(self) -> None:
         """Runs beside the server, until cancelled."""
         if self._file is not None:
             if not self._keys:
                 logger.warning("The key file has no keys, so nobody is let in. See `tokenbus keys add`")
-            await asyncio.gather(self._file.watch(self._set_keys), self._limiter.run())
+            await asyncio.gather(self._file.watch(self._set_keys), self._limiter.run(), self._budgets.run())
         elif not (self._keys or _is_loopback(self._host)):
             logger.warning("Listening on %r without --api-keys: anyone who reaches it can use it", self._host)
+
+    async def close(self) -> None:
+        """After the last request."""
+        await self._budgets.close()
 
     async def enter(self, visit: Visit, is_public: bool) -> None:
         """Before the body is read."""
@@ -57,6 +68,8 @@ class Gate:
             return
         key = self._identify(visit)
         visit.owner, visit.models = key.name, key.models
+        if (key.tokens_per_day or key.tokens_per_month) and visit.is_generating:
+            self._budgets.check(visit)
         # The other methods only look things up.
         if visit.scope["method"] == "POST":
             await self._limiter.open(visit)
@@ -66,14 +79,21 @@ class Gate:
 
     async def admit(self, visit: Visit, generation: Generation) -> None:
         """Once the prompts are known, and before a worker sees them."""
+        if len(generation.tickets) > 1:
+            self._limiter.hold_slots(visit, generation)
         await self._limiter.hold_tokens(visit, generation)
+        if visit.owner in self._budgets.by_key:
+            await self._budgets.hold(visit, generation)
 
     def leave(self, visit: Visit) -> None:
         self._limiter.close(visit)
+        if self._file is not None:
+            self._budgets.settle(visit)
 
     def _set_keys(self, keys: Keys) -> None:
         self._keys = keys
         self._limiter.set_keys(keys)
+        self._budgets.set_keys(keys)
 
     def _identify(self, visit: Visit) -> Key:
         """Some clients send both headers, with a placeholder in one. Timing can reveal only a digest."""

@@ -39,6 +39,10 @@ class Limiter:
     def set_keys(self, keys: Keys) -> None:
         self._accounts.set_keys(keys.values(), time.monotonic())
 
+    def others(self) -> int:
+        """How many other frontends are alive."""
+        return self._accounts.others
+
     async def run(self) -> None:
         bus = self._fleet.bus
         await until(lambda: bus.client.is_connected)
@@ -56,6 +60,10 @@ class Limiter:
                 self._tabs[visit] = _Tab(account)
                 return
             await asyncio.sleep(TICK_SECONDS)
+
+    def hold_slots(self, visit: Visit, generation: Generation) -> None:
+        if (tab := self._tabs.get(visit)) is not None:
+            generation.order.width = tab.account.slots_for_a_request
 
     async def hold_tokens(self, visit: Visit, generation: Generation) -> None:
         """Charge the prompts and the answers to be expected. `close` makes it exact."""

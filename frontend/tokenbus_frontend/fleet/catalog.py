@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Callable
 
+from tokenbus_frontend.fleet.listing import Listing, listing_of
 from tokenbus_frontend.fleet.roster import Roster
 from tokenbus_frontend.model import Model
 from tokenbus_frontend.request.errors import ApiError
@@ -24,6 +25,8 @@ class Catalog:
     def __init__(self, frontend: str, roster: Roster, send: Send, load: Callable[[ModelCard], Model]):
         # By card digest.
         self.models: dict[str, Model] = {}
+        # By name, the latest model that was loaded, however long ago.
+        self.listings: dict[str, Listing] = {}
         self._frontend = frontend
         self._roster = roster
         self._send = send
@@ -79,6 +82,7 @@ class Catalog:
             self._unusable[digest] = str(error)
         else:
             self.models[digest] = model
+            self.listings |= dict.fromkeys(names, listing_of(model, has_worker=False))
             self._roster.add_card(digest, model.card)
             logger.info("Serving %s with defaults %s", ", ".join(names), card.generation_defaults)
         finally:

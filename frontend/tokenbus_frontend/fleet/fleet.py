@@ -5,17 +5,19 @@ import functools
 import logging
 import random
 import time
-from collections import Counter
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Sequence
 
 from tokenbus_frontend.fleet.cache.index import CacheIndex
 from tokenbus_frontend.fleet.catalog import Catalog
+from tokenbus_frontend.fleet.listing import Listing, listing_of
 from tokenbus_frontend.fleet.placement import Placement, no_worker
-from tokenbus_frontend.fleet.pool import Pool
+from tokenbus_frontend.fleet.pool import Pool, Vacancy
 from tokenbus_frontend.fleet.roster import Roster
 from tokenbus_frontend.fleet.routing import ROUTERS
 from tokenbus_frontend.fleet.tracker import Tracker
 from tokenbus_frontend.model import Model
-from tokenbus_frontend.request.errors import ApiError, unavailable, unknown_model
+from tokenbus_frontend.request.errors import ApiError, shutting_down, unavailable, unknown_model
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_protocol.messages import CacheSnapshot, CacheUpdate, CardReply, Heartbeat, Hello, Message
 from tokenbus_protocol.process import first_of, tick_for_ever, until
@@ -52,7 +54,7 @@ class Fleet:
         self._index = CacheIndex(self.id, self.roster, bus.send, time.monotonic, settings.cache_index_bytes)
         self._follows_caches = settings.routing == "cache-aware"
         # Each name that is expected or was ever served, with the first name of its model.
-        self.first_names = {name: name for name in settings.expect_model}
+        self.first_names = ChainMap({name: name for name in settings.expect_model}, {})
         # The requests that wait for a name's first worker.
         self.waiters = Counter[str]()
         self._waiters_by_owner = Counter[str]()
@@ -71,10 +73,23 @@ class Fleet:
         """The models that have a worker now, by name."""
         return {name: self._catalog.models[pools[-1].digest] for name, pools in self.roster.offers.items()}
 
+    def listings(self) -> dict[str, Listing]:
+        """Also of the models whose workers have all gone."""
+        served = {name: listing_of(model, has_worker=True) for name, model in self.models().items()}
+        return self._catalog.listings | served
+
+    def expect(self, names: Iterable[str]) -> None:
+        """Treat these as --expect-model does, in place of the last call's."""
+        self.first_names.maps[1] = {name: name for name in names}
+
+    def vacancy(self, name: str) -> Vacancy:
+        pools = self.roster.offers.get(name, ())
+        return max((pool.vacancy(self._settings.max_queue) for pool in pools), default=Vacancy.NO_WORKER)
+
     async def find(self, name: str, arrived: float, owner: str = "") -> tuple[Model, Pool]:
         """The card to prepare a request with, and the workers for it. Waits if there should be some."""
         if name not in self.roster.offers:
-            await self._wait_for(name, owner, arrived + self._settings.wait_seconds)
+            await self.wait_for_any([name], arrived, owner)
         pools = self.roster.offers[name]
         # During an upgrade a name has several cards. Each gets traffic in step with its capacity.
         pool = pools[0] if len(pools) == 1 else random.choices(pools, [each.capacity for each in pools])[0]
@@ -82,18 +97,20 @@ class Fleet:
 
     def close(self) -> None:
         """End every request, waiting or running, with an error that invites a retry."""
-        error = self.placement.closed_by = unavailable("This frontend is shutting down", "shutting_down")
+        error = self.placement.closed_by = shutting_down()
         for pool in self.roster.pools.values():
             for order in list(pool.open_orders):
                 self.placement.fail(order, error)
 
-    async def _wait_for(self, name: str, owner: str, deadline: float) -> None:
+    async def wait_for_any(self, names: Sequence[str], arrived: float, owner: str) -> None:
+        """Until one has a worker. The wait counts for the first."""
+        name, deadline = names[0], arrived + self._settings.wait_seconds
         limit = _DEFAULT_MODEL_WAITERS if self._settings.max_queue is None else self._settings.max_queue
         self.waiters[name] += 1
         by_owner = self._waiters_by_owner
         by_owner[owner] += 1
         try:
-            while name not in self.roster.offers:
+            while self.roster.offers.keys().isdisjoint(names):
                 if problem := self._catalog.problem(name):
                     raise problem
                 if self.placement.closed_by is not None:
@@ -101,7 +118,7 @@ class Fleet:
                 if self.is_discovered and name not in self.first_names:
                     raise unknown_model(name)
                 if self.waiters.total() > limit and by_owner[owner] == max(by_owner.values()):
-                    raise unavailable(f"The model {name!r} has no worker, and its queue is full", "no_worker")
+                    raise unavailable("The model has no worker, and its queue is full", "no_worker")
                 if time.monotonic() >= deadline:
                     raise no_worker(self._settings.wait_seconds)
                 await asyncio.sleep(0.05)

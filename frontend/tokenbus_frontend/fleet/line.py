@@ -1,7 +1,7 @@
 """The orders that wait for one set of workers. Their owners take turns, and so do one owner's orders."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain
 
 from tokenbus_frontend.fleet.order import Order
@@ -20,6 +20,23 @@ class Line:
 
     def first(self) -> Order | None:
         return next(iter(self), None)
+
+    def in_turn(self) -> Iterator[Order]:
+        """Owners that hold the fewest slots come first, and of one owner's orders those that hold none."""
+        lines: Collection[OrderedDict[Order, None]] = self._by_owner.values()
+        if len(lines) > 1:
+            lines = sorted(lines, key=lambda orders: (order := next(iter(orders))).held[order.owner])
+        for orders in lines:
+            for order in orders:
+                if not order.running:
+                    yield order
+            yield from (order for order in orders if order.running)
+
+    def put_back(self, order: Order) -> None:
+        """An answer that has begun goes before its owner's new ones."""
+        self.discard(order)
+        self.add(order)
+        self._by_owner[order.owner].move_to_end(order, last=False)
 
     def add(self, order: Order) -> None:
         if (orders := self._by_owner.get(order.owner)) is None:

@@ -1,6 +1,6 @@
 """What a frontend asks of the fleet: an order per client request, with a ticket per choice."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -70,19 +70,26 @@ class Order:
         "crashed",
         "deadline",
         "error",
+        "failovers",
         "first_token_at",
+        "held",
         "home",
         "id",
         "is_admitted",
+        "is_behind",
         "is_suspect",
         "notify",
+        "opened_at",
         "owner",
         "passed_by",
+        "placed_at",
         "pool",
         "request_id",
+        "running",
         "tickets",
         "trace",
         "unplaced",
+        "width",
     )
 
     def __init__(self, id: str, jobs: list[Job]) -> None:
@@ -91,11 +98,22 @@ class Order:
         self.owner = ""
         self.tickets = [Ticket(self, choice, job) for choice, job in enumerate(jobs)]
         self.unplaced = deque(self.tickets)
+        # Its tickets that are on a worker, and how many may be if its key has a limit.
+        self.running = 0
+        self.width: Callable[[], int] | None = None
+        # Its logprobs come faster than they are rendered or read. It then runs one choice at a time.
+        self.is_behind = False
+        # The tickets that each owner has on the workers of its model.
+        self.held: Counter[str]
         # Called whenever a ticket has news: acceptance, tokens, its end, or the order's error.
         self.notify: Callable[[Ticket], None] = _ignore
         # True from the first acceptance on. The 200 is sent then, and the order no longer times out in line.
         self.is_admitted = False
         self.first_token_at: float | None = None
+        # When it joined the line, and when it sent the first job that a worker accepted.
+        self.opened_at: float | None = None
+        self.placed_at: float | None = None
+        self.failovers = 0
         self.error: ApiError | None = None
         self.pool: Pool | None = None
         self.deadline = 0.0
@@ -112,12 +130,21 @@ class Order:
 
     @property
     def has_begun(self) -> bool:
-        return len(self.unplaced) < len(self.tickets)
+        return self.is_admitted or len(self.unplaced) < len(self.tickets)
 
     @property
     def is_waiting(self) -> bool:
         """Whether a choice waits for a worker. Others may be running."""
         return any(ticket.is_open and ticket.peer is None for ticket in self.tickets)
+
+    @property
+    def most_running(self) -> int:
+        return 1 if self.is_behind else len(self.tickets) if self.width is None else self.width()
+
+    def seconds_in_line(self, now: float) -> float:
+        if self.opened_at is None:
+            return 0.0
+        return (now if self.placed_at is None else self.placed_at) - self.opened_at
 
     def forget(self) -> None:
         """Break the reference cycles, so that memory is freed now and not by a collector's pause."""

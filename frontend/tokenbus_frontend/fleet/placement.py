@@ -2,21 +2,28 @@
 
 import itertools
 import logging
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
 import msgspec
 
-from tokenbus_frontend.fleet import blame
+from tokenbus_frontend.fleet import blame, shares
 from tokenbus_frontend.fleet.order import Order, Ticket
 from tokenbus_frontend.fleet.peer import Peer
 from tokenbus_frontend.fleet.pool import Pool
 from tokenbus_frontend.fleet.routing import Router
 from tokenbus_frontend.request.errors import ApiError, unavailable
+from tokenbus_protocol.job import Job
 from tokenbus_protocol.messages import Cancel, Lease, Submit
 from tokenbus_protocol.rules import Send
 from tokenbus_protocol.subjects import Subjects
 
 logger = logging.getLogger(__name__)
+
+# How much one call sends, in tokens or their worth in time, before other work has the event loop.
+_MOST_SENT_AT_ONCE = 2**19
+_TOKENS_FOR_ANY_JOB = 2**11
+_MEDIA_BYTES_PER_TOKEN = 8
 
 
 class Placement:
@@ -41,16 +48,22 @@ class Placement:
         self._wait_seconds = wait_seconds
         self._max_queue = max_queue
         self._serials = itertools.count(1)
+        # By lineage.
+        self._held: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     def open(self, order: Order, pool: Pool, arrived: float) -> None:
         """Place the order or put it in line. A full line fails it, or one of a busier owner's, at once."""
         order.pool, order.deadline = pool, arrived + self._wait_seconds
+        order.held = self._held[pool.card.lineage]
+        order.opened_at = self._clock()
         pool.open_orders.add(order)
         if self.closed_by is not None:
             self.fail(order, self.closed_by)
             return
         pool.line.add(order)
         self.fill(pool)
+        if order.unplaced:
+            self._share_out(pool)
         limit = pool.default_line_limit if self._max_queue is None else self._max_queue
         if len(pool.line) > limit and (surplus := pool.line.surplus(order)) is not None:
             self.fail(surplus, unavailable("The server is overloaded: its queue is full", "overloaded"))
@@ -73,6 +86,10 @@ class Placement:
         if ticket.is_open and (pool := ticket.order.pool):
             ticket.is_open = False
             pool.retries.pop(ticket, None)
+            if ticket.peer is None and ticket in ticket.order.unplaced:
+                ticket.order.unplaced.remove(ticket)
+                if not ticket.order.unplaced:
+                    pool.line.discard(ticket.order)
             self.withdraw(ticket)
             self.fill(pool)
 
@@ -100,15 +117,27 @@ class Placement:
     def release(ticket: Ticket) -> None:
         if (peer := ticket.peer) is not None:
             del peer.tickets[ticket.id]
-            ticket.peer = None
+            ticket.peer, order = None, ticket.order
+            order.running -= 1
+            order.held[order.owner] -= 1
 
     def fill(self, pool: Pool) -> None:
-        """Start as many waiting tickets as there is room for."""
+        """Start as many waiting tickets as there is room for. Of very many, the rest go at the next tick."""
         for ticket in list(pool.retries):
             if self._place(ticket, pool, pool.peers if ticket.prompt_tokens is not None else _free(pool)):
                 del pool.retries[ticket]
-        while pool.line and self._start_next(pool):
-            pass
+        sent = 0
+        while pool.line and sent < _MOST_SENT_AT_ONCE and (started := self._start_next(pool)):
+            sent += _weight(started.job) if pool.line else 0
+
+    def balance(self, pool: Pool) -> None:
+        """Take back the slots that orders hold beyond their keys' limits and shares."""
+        for order in pool.open_orders:
+            if order.running > 1 and (surplus := order.running - order.most_running) > 0:
+                for ticket in shares.by_loss(order, pool.peers)[:surplus]:
+                    self._set_aside(ticket, pool)
+        if pool.line:
+            self._share_out(pool)
 
     def expire(self, pool: Pool) -> None:
         now = self._clock()
@@ -132,19 +161,46 @@ class Placement:
             return unavailable("The server is overloaded: no worker had room in time", "overloaded")
         return no_worker(self._wait_seconds)
 
-    def _start_next(self, pool: Pool) -> bool:
+    def _start_next(self, pool: Pool) -> Ticket | None:
         """Place a ticket of the first order that a free worker can take. Those passed keep their place."""
-        free = _free(pool)
-        for order in pool.line if free else ():
-            if not order.passed_by.issuperset(free):
-                if self._place(order.unplaced[0], pool, free):
-                    order.unplaced.popleft()
-                    order.passed_by = frozenset()
-                    pool.line.end_turn(order)
-                    return True
+        all_free = _free(pool)
+        for order in pool.line.in_turn() if all_free else ():
+            if not order.passed_by.issuperset(free := shares.open_to(order, all_free)):
+                if ticket := self._start(order, pool, free):
+                    return ticket
                 if not order.is_suspect:
                     order.passed_by |= frozenset(free)
-        return False
+        return None
+
+    def _start(self, order: Order, pool: Pool, peers: list[Peer]) -> Ticket | None:
+        if not self._place(order.unplaced[0], pool, peers):
+            return None
+        ticket, order.passed_by = order.unplaced.popleft(), frozenset()
+        pool.line.end_turn(order)
+        return ticket
+
+    def _share_out(self, pool: Pool) -> None:
+        """Give the orders that are next in turn the slots of those that hold far more."""
+        sent = 0
+        while sent < _MOST_SENT_AT_ONCE and not _free(pool):
+            waiting = (order for order in pool.line.in_turn() if _may_be_given_a_slot(order))
+            if (order := next(waiting, None)) is None or order.pool is None:
+                return
+            peers = [
+                peer for peer in order.pool.fit_for(order.unplaced[0], order.pool.peers) if not peer.is_full
+            ]
+            given = shares.slot_for(order, pool.open_orders, peers)
+            if given is None or (peer := given.peer) is None:
+                return
+            self._set_aside(given, pool)
+            sent += _weight(order.unplaced[0].job)
+            if peer.has_room:
+                self._start(order, order.pool, [peer])
+
+    def _set_aside(self, ticket: Ticket, pool: Pool) -> None:
+        self.withdraw(ticket)
+        ticket.order.unplaced.appendleft(ticket)
+        pool.line.put_back(ticket.order)
 
     def _place(self, ticket: Ticket, pool: Pool, peers: list[Peer]) -> bool:
         """Give the ticket to one of these of the pool's workers. Another pool may have prepared it."""
@@ -175,6 +231,8 @@ class Placement:
         ticket.attempt += 1
         ticket.peer, ticket.serial, ticket.since, ticket.resumed = peer, serial, now, len(ticket.tokens)
         peer.tickets[ticket.id] = ticket
+        ticket.order.running += 1
+        ticket.order.held[ticket.order.owner] += 1
         job = ticket.job
         if ticket.report is not None:
             job = msgspec.structs.replace(job, prompt_logprobs=None)
@@ -187,6 +245,20 @@ class Placement:
 
 def _free(pool: Pool) -> list[Peer]:
     return [peer for peer in pool.peers if peer.has_room]
+
+
+def _may_be_given_a_slot(order: Order) -> bool:
+    if order.running and not shares.can_be_set_aside(order.unplaced[0].job):
+        return False
+    return not order.crashed and order.running < order.most_running
+
+
+def _weight(job: Job) -> int:
+    sizes = (
+        len(part) if isinstance(part, list) else len(part.data) // _MEDIA_BYTES_PER_TOKEN
+        for part in job.prompt
+    )
+    return _TOKENS_FOR_ANY_JOB + sum(sizes)
 
 
 def _sibling_peer(ticket: Ticket, peers: list[Peer]) -> Peer | None:

@@ -1,6 +1,7 @@
 """The workers that can run what was prepared with one model card, and the queue that waits for them."""
 
 from collections.abc import Collection
+from enum import IntEnum
 
 from tokenbus_frontend.fleet.fitness import Fitness
 from tokenbus_frontend.fleet.line import Line
@@ -9,6 +10,15 @@ from tokenbus_frontend.fleet.peer import Peer
 from tokenbus_protocol.card import ModelCard
 
 _SHORTEST_DEFAULT_LINE = 64
+
+
+class Vacancy(IntEnum):
+    """What a new request would find, worst first."""
+
+    NO_WORKER = 0
+    FULL_LINE = 1
+    LINE = 2
+    SLOT = 3
 
 
 class Pool:
@@ -24,11 +34,19 @@ class Pool:
         self.retries: dict[Ticket, None] = {}
         self.line = Line()
         self.open_orders: set[Order] = set()
+        # When it last drew a request from another model's line.
+        self.drew_at = 0.0
 
     @property
     def default_line_limit(self) -> int:
         """About two requests' time of waiting: a longer line only turns quick refusals into slow ones."""
         return max(_SHORTEST_DEFAULT_LINE, 2 * self.capacity)
+
+    def vacancy(self, max_queue: int | None) -> Vacancy:
+        if any(peer.has_room for peer in self.peers):
+            return Vacancy.SLOT
+        limit = self.default_line_limit if max_queue is None else max_queue
+        return Vacancy.LINE if len(self.line) < limit else Vacancy.FULL_LINE
 
     def is_kin(self, card: ModelCard) -> bool:
         return card.lineage == self.card.lineage and not set(card.names).isdisjoint(self.card.names)

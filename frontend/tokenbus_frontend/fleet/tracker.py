@@ -83,6 +83,7 @@ class Tracker:
                 self._placement.lease(peer)
         self.fill()
         for pool in list(self._roster.pools.values()):
+            self._placement.balance(pool)
             self._placement.expire(pool)
 
     def fill(self) -> None:
@@ -111,6 +112,8 @@ class Tracker:
                 self._resend(ticket, "message_lost", "the prompt's report was lost on the bus")
                 return
             ticket.report, ticket.prompt_tokens, ticket.order.is_admitted = news.prompt, length, True
+            if ticket.order.placed_at is None:
+                ticket.order.placed_at = ticket.since
             if news.prompt is not None:
                 peer.prompt_tokens += length
                 peer.hit_tokens += news.prompt.cached_tokens
@@ -177,6 +180,7 @@ class Tracker:
         logger.warning(
             "Failover of %s at token %d: %s", ticket.order.id, len(ticket.tokens), how, extra=about
         )
+        ticket.order.failovers += 1
         self.on_failover(ticket, cause)
         self._placement.retry(ticket)
 

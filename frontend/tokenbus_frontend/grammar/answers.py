@@ -7,8 +7,12 @@ import orjson
 from tokenbus_frontend.grammar.loosening import unenforced_keyword
 from tokenbus_frontend.grammar.tags import Tag, one_of
 from tokenbus_frontend.request.errors import invalid, unsupported
+from tokenbus_frontend.request.meter import spend
 from tokenbus_protocol.formats.schemas import is_circular
 from tokenbus_protocol.job import Grammar
+
+# For each character of JSON, at worst.
+_PARSED_BYTES = 32
 
 
 def answer_tag(grammar: Grammar) -> Tag:
@@ -16,6 +20,7 @@ def answer_tag(grammar: Grammar) -> Tag:
         return {"type": "regex", "pattern": grammar.source}
     if grammar.kind == "ebnf":
         return {"type": "grammar", "grammar": grammar.source}
+    spend(_PARSED_BYTES * len(grammar.source))
     try:
         value = {"type": "object"} if grammar.kind == "json_object" else orjson.loads(grammar.source)
     except orjson.JSONDecodeError as error:

@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from tokenbus_frontend.request.meter import spend
 from tokenbus_protocol.formats.schemas import implied_types, listed
 
 Schema = dict[str, Any]
@@ -12,6 +13,8 @@ _MOST_PARTS = 512
 _DEEPEST = 6
 # Each reference repeats its target. All of them together may add so many times the schema's size.
 _MOST_GROWTH = 32
+# Of the tags that are made of one branch.
+_BRANCH_BYTES = 2048
 _REFERENCE = re.compile(r'"\$ref": "#/\$defs/(\w+)"')
 
 
@@ -27,6 +30,7 @@ class Branches:
         found, waiting = [], [schema]
         while waiting:
             self._parts_left -= 1
+            spend(_BRANCH_BYTES)
             part = waiting.pop()
             if self._parts_left < 0 and ("$ref" in part or "anyOf" in part):
                 return [{}]
@@ -38,7 +42,9 @@ class Branches:
             elif "anyOf" in part and "properties" not in part:
                 waiting += part["anyOf"]
             elif "const" in part or "enum" in part:
-                found += [{"const": choice} for choice in part.get("enum") or [part["const"]]]
+                choices = part.get("enum") or [part["const"]]
+                spend(_BRANCH_BYTES * len(choices))
+                found += [{"const": choice} for choice in choices]
             else:
                 names = dict.fromkeys(listed(part.get("type")) or sorted(implied_types(part)))
                 found += [part | {"type": name} for name in names] or [{}]
@@ -62,5 +68,6 @@ class Branches:
         return schema | {"$defs": needed}
 
     def _may_repeat(self, name: str) -> bool:
+        spend()
         self._bytes_left -= len(self._texts[name])
         return self._bytes_left >= 0

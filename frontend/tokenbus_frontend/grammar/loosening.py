@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from tokenbus_frontend.request.meter import spend
 from tokenbus_protocol.formats.schemas import resolve
 
 _TYPES = ("string", "number", "integer", "boolean", "null", "array", "object")
@@ -15,6 +16,8 @@ _RANGES = (
 # Large counts are slow to compile.
 _LARGEST_COUNT = 1000
 _DEEPEST = 24
+_LONGEST_PATTERN = 1000
+_PART_BYTES = 256
 _FORMATS = ("date", "time", "date-time", "duration", "email", "ipv4", "ipv6", "uuid")
 # Characters, classes and repeats only: no look-around, back-reference or property.
 _SIMPLE_PATTERN = re.compile(
@@ -71,6 +74,7 @@ class _Loosener:
         return definitions
 
     def loosen(self, schema: Any, depth: int) -> dict[str, Any]:
+        spend(_PART_BYTES)
         if not isinstance(schema, dict) or depth > _DEEPEST:
             return {}
         if target := resolve(self._root, reference := schema.get("$ref", "")):
@@ -125,7 +129,7 @@ def _scalar_rules(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_simple(pattern: str) -> bool:
-    if not _SIMPLE_PATTERN.fullmatch(pattern):
+    if len(pattern) > _LONGEST_PATTERN or not _SIMPLE_PATTERN.fullmatch(pattern):
         return False
     try:
         re.compile(pattern)

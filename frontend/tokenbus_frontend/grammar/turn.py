@@ -4,16 +4,27 @@ import orjson
 
 from tokenbus_frontend.grammar.answers import answer_tag
 from tokenbus_frontend.grammar.calls import call_starts, calls_tag, text_and_calls_tag
-from tokenbus_frontend.grammar.tags import BLANK, Tag, anything_until, one_of, optional, sequence
+from tokenbus_frontend.grammar.tags import (
+    BLANK,
+    Tag,
+    anything_until,
+    one_of,
+    optional,
+    sequence,
+    written_size,
+)
 from tokenbus_frontend.output.decoder import active_toolset
 from tokenbus_frontend.output.opening import first_region, may_open_reasoning, prefill_of
 from tokenbus_frontend.output.piece import Role
 from tokenbus_frontend.request import Conversation, Toolset
 from tokenbus_frontend.request.errors import invalid, unsupported
+from tokenbus_frontend.request.meter import spend
 from tokenbus_protocol.formats.marker import Marker
 from tokenbus_protocol.formats.reading.regions import Region, ResponseFormat
 from tokenbus_protocol.formats.template import ResponseTemplate
 from tokenbus_protocol.job import Grammar
+
+MAX_TURN_GRAMMAR_BYTES = 32 * 2**20
 
 
 def turn_grammar(
@@ -43,14 +54,21 @@ def turn_grammar(
     skips_reasoning = grammar and grammar.disable_any_whitespace and region.role is not Role.REASONING
     if not (toolset or needs_channel) and (reasoning is None or skips_reasoning):
         return grammar
-    try:
-        source = orjson.dumps({"type": "structural_tag", "format": sequence(reasoning or "", body)})
-    except orjson.JSONEncodeError as error:
-        raise invalid("tools" if toolset else "grammar", f"has a schema that is unusable: {error}") from None
+    source = _written(sequence(reasoning or "", body), "tools" if toolset else "grammar")
     # The engine decides what it makes of a whitespace pattern.
     return Grammar(
-        "structural_tag", source.decode(), whitespace_pattern=grammar.whitespace_pattern if grammar else None
+        "structural_tag", source, whitespace_pattern=grammar.whitespace_pattern if grammar else None
     )
+
+
+def _written(tag: Tag, field: str) -> str:
+    try:
+        if (size := written_size(tag, {})) > MAX_TURN_GRAMMAR_BYTES:
+            raise invalid(field, f"would make a grammar of over {MAX_TURN_GRAMMAR_BYTES} bytes")
+        spend(2 * size)
+        return orjson.dumps({"type": "structural_tag", "format": tag}).decode()
+    except (orjson.JSONEncodeError, RecursionError) as error:
+        raise invalid(field, f"has a schema that is unusable: {error}") from None
 
 
 def _body(

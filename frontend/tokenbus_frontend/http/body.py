@@ -3,18 +3,29 @@
 import codecs
 import re
 import zlib
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope
 
 from tokenbus_frontend.http.connection import Connection
-from tokenbus_frontend.request.errors import ApiError
-from tokenbus_frontend.request.offload import run_aside
+from tokenbus_frontend.http.json_weight import json_weight
+from tokenbus_frontend.request.errors import ApiError, shutting_down
+from tokenbus_frontend.request.memory import Claim, unlimited_claim
+from tokenbus_frontend.request.offload import BYTES_TO_PARSE, run_aside, share_the_loop
+
+T = TypeVar("T")
 
 MAX_NESTING = 100
+# What any request takes: its connection's buffers, its task and its bookkeeping.
+REQUEST_BYTES = 16 * 1024
+# A body, the parser's copy of it, and its text as strings.
+_COPIES = 3
+_BYTES_TO_JOIN = 2**20
+_SHORTEST_CHUNK = 4096
 _GZIP = (b"gzip", b"x-gzip")
 # An escaped first half of a pair with no second half after it, or a second with no first before it.
 _LONE_SURROGATE = re.compile(
@@ -23,18 +34,55 @@ _LONE_SURROGATE = re.compile(
 )
 
 
-async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
-    """`limit` holds for the body as it is sent, and again once it is decompressed."""
+async def take_body(
+    scope: Scope,
+    receive: Receive,
+    limit: int,
+    claim: Claim,
+    parse: Callable[[bytes], T],
+    *,
+    is_json: bool = True,
+) -> tuple[T, int]:
+    """What `parse` makes of the body, and the body's length. What that takes stays claimed."""
+    before = claim.size
+    body = await read_body(scope, receive, limit, claim)
+    size = len(body)
+    if not is_json:
+        # An upload is copied once more, for the bus.
+        weight = 2 * size
+    else:
+        weight = await run_aside(partial(json_weight, body)) if size > BYTES_TO_PARSE else json_weight(body)
+    # The parser works on a copy of the body.
+    more = before + REQUEST_BYTES + 2 * size + weight - claim.size
+    if more > 0 and not claim.try_to_grow(more):
+        await claim.grow(more)
+    if size > BYTES_TO_PARSE:
+        parsed = await run_aside(partial(parse, body))
+    else:
+        await share_the_loop(size)
+        parsed = parse(body)
+    claim.shrink(claim.size - before - weight - REQUEST_BYTES)
+    return parsed, size
+
+
+async def read_body(scope: Scope, receive: Receive, limit: int, claim: Claim | None = None) -> bytes:
+    """`limit` holds for the body as it is sent, and again once it is decompressed.
+
+    It stays unread until there is memory to parse it too, so that bodies cannot fill that between them.
+    """
+    claim, claimed = claim or unlimited_claim(), 0
     encodings: list[bytes] = []
     for name, value in scope["headers"]:
-        if name == b"content-length" and int(value) > limit:
+        if name == b"content-length" and (claimed := int(value)) > limit:
             raise _too_large(limit)
         if name == b"content-encoding" and value.lower() not in (b"", b"identity"):
             encodings.append(value.lower())
     if encodings and (encoding := b", ".join(encodings)) not in _GZIP:
         problem = f"Content-Encoding {encoding[:50].decode('latin-1')!r} is not supported. Send gzip or none"
         raise ApiError(415, problem, code="unsupported_content_encoding")
-    chunks, size = [], 0
+    if not claim.try_to_grow(more := REQUEST_BYTES + _COPIES * claimed):
+        await claim.grow(more)
+    chunks, size, connection = [], 0, Connection.of(scope)
     while True:
         message = await receive()
         if message["type"] == "http.disconnect":
@@ -43,13 +91,26 @@ async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
         size += len(chunks[-1])
         if size > limit:
             raise _too_large(limit)
+        if size > claimed:
+            await claim.grow(_COPIES * (size - claimed))
+            claimed = size
         if not message.get("more_body"):
-            # A large body pauses reading, and only a read shows a hang-up.
-            Connection.of(scope).resume_reading()
-            body = b"".join(chunks)
-            return await run_aside(partial(_gunzip, body, limit)) if encodings else body
-        if Connection.of(scope).is_overdue:
-            raise ApiError(408, "The request body did not arrive in time", code="request_timeout")
+            break
+        if connection.is_overdue:
+            raise shutting_down() if connection.is_draining else _overdue()
+        if len(chunks) > 1 and len(chunks[-2]) < _SHORTEST_CHUNK:
+            # Bytes that come one at a time would each cost an object.
+            chunks[-2:] = [chunks[-2] + chunks[-1]]
+    # A large body pauses reading, and only a read shows a hang-up.
+    connection.resume_reading()
+    # Joining lets other threads run.
+    body = await run_aside(partial(b"".join, chunks)) if size > _BYTES_TO_JOIN else b"".join(chunks)
+    if not encodings:
+        return body
+    # A gzip stream ends with the length of its content.
+    length = min(int.from_bytes(body[-4:], "little"), limit)
+    await claim.grow(_COPIES * length)
+    return await run_aside(partial(_gunzip, body, length, limit))
 
 
 def parse_json(body: bytes) -> dict[str, Any]:
@@ -69,10 +130,10 @@ def parse_json(body: bytes) -> dict[str, Any]:
     return parsed
 
 
-def _gunzip(body: bytes, limit: int) -> bytes:
+def _gunzip(body: bytes, length: int, limit: int) -> bytes:
     decompressor = zlib.decompressobj(wbits=16 + zlib.MAX_WBITS)
     try:
-        plain = decompressor.decompress(body, limit + 1)
+        plain = decompressor.decompress(body, length + 1)
     except zlib.error as error:
         raise ApiError(400, f"Invalid gzip: {error}") from None
     if len(plain) > limit:
@@ -109,3 +170,7 @@ def _nests_too_deeply(value: object) -> bool:
 
 def _too_large(limit: int) -> ApiError:
     return ApiError(413, f"The request body is larger than {limit} bytes", code="request_too_large")
+
+
+def _overdue() -> ApiError:
+    return ApiError(408, "The request body did not arrive in time", code="request_timeout")

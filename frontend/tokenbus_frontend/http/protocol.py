@@ -8,17 +8,30 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from tokenbus_frontend.http.connection import Connection
 from tokenbus_frontend.http.room import Room
+from tokenbus_frontend.request.memory import Claim, Memory, unlimited_claim
 
 # Bytes in a row that are not body: a head, or trailers. The parser would keep any amount. One read is less.
 _LONGEST_HEAD = 512 * 1024
+_USUAL_HEAD = 8 * 1024
+_MOST_HEADERS = 256
+# Requests sent ahead on one connection. One read can hold thousands, and each is kept until its turn.
+_MOST_PIPELINED = 128
+# Long heads come before any key is checked, so they share memory as one. No key has this name.
+_STRANGERS = "\0"
 _PARTING_SECONDS = 1
 _NOT_HTTP = "Invalid HTTP request received."
+
+
+class _Refusal(Exception):
+    """Stops the parser. Its argument is the status."""
 
 
 class HttpProtocol(HttpToolsProtocol):
     """A request has `timeout` seconds from its first byte to its last. One that comes whole sets no timer."""
 
-    def __init__(self, timeout: float, room: Room | None = None, **uvicorns: Any) -> None:
+    def __init__(
+        self, timeout: float, room: Room | None = None, memory: Memory | None = None, **uvicorns: Any
+    ) -> None:
         super().__init__(**uvicorns)
         self._room = room
         self._timeout = timeout
@@ -26,6 +39,7 @@ class HttpProtocol(HttpToolsProtocol):
         # The request that the latest read completed, if any.
         self._whole_scope: object = None
         self._head_bytes = 0
+        self._head_claim = unlimited_claim() if memory is None else Claim(memory, _STRANGERS)
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -42,6 +56,7 @@ class HttpProtocol(HttpToolsProtocol):
         self._stop_timer()
         if self._room is not None:
             self._room.leave(self)
+        self._head_claim.shrink(self._head_claim.size)
         self._connection.lose()
         self._connection.successor = None
 
@@ -54,7 +69,10 @@ class HttpProtocol(HttpToolsProtocol):
         self._unset_keepalive_if_required()
         try:
             self._parse(data)
-        except HttpParserError:
+        except HttpParserError as error:
+            if isinstance(error.__context__, _Refusal):
+                self._hang_up(error.__context__.args[0])
+                return
             self.logger.warning(_NOT_HTTP)
             self.send_400_response(_NOT_HTTP)
             return
@@ -62,10 +80,21 @@ class HttpProtocol(HttpToolsProtocol):
             if self.cycle.response_complete:
                 # The end of a body that was refused unread. uvicorn would now wait for ever.
                 self._close_if_silent()
-        elif self._head_bytes > _LONGEST_HEAD:
+        elif self._head_bytes > _LONGEST_HEAD or len(self.headers or ()) > _MOST_HEADERS:
             self._hang_up(431)
+        elif self._head_bytes > _USUAL_HEAD and not self._claim_for_head(self._head_bytes):
+            self.turn_out()
         elif self._timer is None:
             self._timer = self.loop.call_later(self._timeout, self._time_out)
+
+    def on_headers_complete(self) -> None:
+        if len(self.headers) > _MOST_HEADERS or len(self.pipeline) >= _MOST_PIPELINED:
+            raise _Refusal(431)
+        if self._head_bytes > _USUAL_HEAD:
+            size = len(self.url) + sum([len(name) + len(value) for name, value in self.headers])
+            if size > _USUAL_HEAD and not self._claim_for_head(size):
+                raise _Refusal(503)
+        super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
@@ -89,6 +118,13 @@ class HttpProtocol(HttpToolsProtocol):
         self.timeout_keep_alive = _PARTING_SECONDS
         self.close_if_idle_for(_PARTING_SECONDS)
 
+    def give_up_on_body(self) -> None:
+        """If one is arriving. Its route answers, in its dialect's shape: see `read_body`."""
+        if (cycle := self.cycle) is not None and cycle.more_body and not cycle.response_complete:
+            self._connection.is_overdue = True
+            cycle.keep_alive = False
+            cycle.message_event.set()
+
     def set_surplus(self, is_surplus: bool) -> None:
         self._connection.is_surplus = is_surplus
 
@@ -103,6 +139,10 @@ class HttpProtocol(HttpToolsProtocol):
 
     def turn_out(self) -> None:
         self._hang_up(503, b"retry-after: 1\r\n")
+
+    def _claim_for_head(self, size: int) -> bool:
+        """Until the connection ends, since uvicorn keeps the last head. It copies a URL twice."""
+        return (more := 3 * size - self._head_claim.size) <= 0 or self._head_claim.try_to_grow(more)
 
     def _parse(self, data: bytes | memoryview) -> None:
         """The parser stops at an offer to change protocols, such as `Upgrade: h2c`. We read on."""
@@ -138,10 +178,7 @@ class HttpProtocol(HttpToolsProtocol):
             # An earlier request on this connection is still being answered.
             self._timer = self.loop.call_later(self._timeout, self._time_out)
         else:
-            # The route answers, in its dialect's shape: see `read_body`.
-            self._connection.is_overdue = True
-            cycle.keep_alive = False
-            cycle.message_event.set()
+            self.give_up_on_body()
 
     def _hang_up(self, status: int, headers: bytes = b"") -> None:
         cycle = self.cycle

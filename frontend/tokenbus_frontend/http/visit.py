@@ -24,6 +24,7 @@ class Visit:
         "model_name",
         "models",
         "owner",
+        "queue_seconds",
         "reply_headers",
         "request",
         "route",
@@ -46,6 +47,8 @@ class Visit:
         self.models: frozenset[str] | None = None
         # The name that it last looked a model up by. It may be no model's.
         self.model_name = ""
+        # Its waits for a worker, but for the one in the line of `generation`.
+        self.queue_seconds = 0.0
         self.reply_headers: Headers = []
         self.request: GenerationRequest | None = None
         self.generation: Generation | None = None

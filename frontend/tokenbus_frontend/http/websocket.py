@@ -21,6 +21,7 @@ from websockets.server import ServerProtocol
 from tokenbus_frontend.http.connection import Connection
 from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.memory import Claim, unlimited_claim
 
 _IDLE_SECONDS = 3600.0
 # Sooner than load balancers drop a silent connection. It also shows a client that has vanished.
@@ -28,6 +29,8 @@ _PING_SECONDS = 20.0
 _PARTING_SECONDS = 2.0
 # What a waiting message is taken to cost beyond its bytes, so that empty ones are bounded too.
 _MESSAGE_OVERHEAD = 1024
+# Of a message as it is unmasked and put together.
+_COPIES = 3
 _MOST_UNREAD_PONG_BYTES = 64 * 1024
 
 
@@ -48,6 +51,9 @@ class WebSocket:
         self._fragments = bytearray()
         self._messages: deque[bytes] = deque()
         self._waiting_bytes = 0
+        self._kept_bytes = 0
+        # For those, and for what has arrived and is not yet a request.
+        self._claim = unlimited_claim()
         self._unread_pong_bytes = 0
         self._news = asyncio.Event()
         # When `has_message` gives up. None while a message is being answered.
@@ -57,7 +63,7 @@ class WebSocket:
     def is_open(self) -> bool:
         return self._protocol.state is State.OPEN and not self._connection.is_lost
 
-    def accept(self, visit: Visit, send: Send) -> None:
+    def accept(self, visit: Visit, send: Send, claim: Claim) -> None:
         """Answer the handshake, or raise its 400. No compression, which would cost more than a token does."""
         handshake = ServerProtocol()
         try:
@@ -68,7 +74,7 @@ class WebSocket:
         if handshake.handshake_exc is not None:
             raise _malformed(handshake.handshake_exc)
         response.headers.update(_as_text(visit.reply_headers))
-        visit.status = response.status_code
+        visit.status, self._claim = response.status_code, claim
         self._connection.hand_over(self, send)
         self._connection.write(response.serialize())
 
@@ -97,7 +103,15 @@ class WebSocket:
     def take_message(self) -> bytes:
         self._waiting_bytes -= len(self._messages[0]) + _MESSAGE_OVERHEAD
         self._pace_reading()
+        self._claim_unread()
         return self._messages.popleft()
+
+    def keep(self, size: int) -> bool:
+        """Whether there is memory for what its route keeps between messages."""
+        earlier, self._kept_bytes = self._kept_bytes, size
+        if not (fits := self._claim_unread()):
+            self._kept_bytes = earlier
+        return fits
 
     def send(self, texts: Iterable[bytes]) -> bool:
         """A message for each. False means that the client is behind: `drain`."""
@@ -117,6 +131,7 @@ class WebSocket:
             usual = CloseCode.SERVICE_RESTART if connection.is_draining else CloseCode.GOING_AWAY
             self._protocol.send_close(CloseCode.POLICY_VIOLATION if is_refused else usual)
             self._flush()
+        self._forget_unread()
         connection.hold_reading(False)
         asyncio.get_running_loop().call_later(_PARTING_SECONDS, connection.close)
 
@@ -126,6 +141,11 @@ class WebSocket:
         for frame in self._protocol.events_received():
             if was_open and isinstance(frame, Frame) and frame.opcode in DATA_OPCODES:
                 self._add(frame)
+        if was_open and not self._claim_unread():
+            self._protocol.fail(
+                CloseCode.TRY_AGAIN_LATER, "no memory for the message (--request-memory-bytes)"
+            )
+            self._forget_unread()
         self._answer_control_frames()
         self._news.set()
         if was_open and not self.is_open:
@@ -143,6 +163,18 @@ class WebSocket:
             self._waiting_bytes += len(self._fragments) + _MESSAGE_OVERHEAD
             self._fragments = bytearray()
             self._pace_reading()
+
+    def _claim_unread(self) -> bool:
+        arriving = len(self._protocol.reader.buffer) + len(self._fragments)
+        if (more := _COPIES * arriving + self._waiting_bytes + self._kept_bytes - self._claim.size) > 0:
+            return self._claim.try_to_grow(more)
+        self._claim.shrink(-more)
+        return True
+
+    def _forget_unread(self) -> None:
+        self._messages.clear()
+        self._fragments, self._waiting_bytes = bytearray(), 0
+        self._claim.release()
 
     def _pace_reading(self) -> None:
         self._connection.hold_reading(self._waiting_bytes > self._max_bytes)

@@ -1,6 +1,5 @@
 """Writing a response over ASGI."""
 
-import asyncio
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +9,9 @@ from starlette.types import Send
 
 from tokenbus_frontend.http.connection import Connection
 from tokenbus_frontend.http.visit import Headers, Visit
-from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.errors import BUDGET_SPENT, ApiError
+from tokenbus_frontend.request.offload import wait_for_turn
+from tokenbus_frontend.request.pieces import PIECE_BYTES, Gaps
 
 
 class Writer:
@@ -27,10 +28,21 @@ class Writer:
         await self._send({"type": "http.response.body", "body": response.body})
 
     async def json(self, content: object, status: int = 200, headers: Headers | None = None) -> None:
-        body = orjson.dumps(content)
+        gaps = Gaps()
+        body = orjson.dumps(content, gaps.stand_in)
+        if gaps:
+            await self.json_pieces(gaps.fill(body))
+            return
         own = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        if len(body) > PIECE_BYTES and status == 200:
+            self.visit.claim.grow_now(len(body))
         await self._start(status, own + headers if headers else own)
-        await self._send({"type": "http.response.body", "body": body})
+        # In pieces, so that the request keeps its claim until a slow reader has nearly all.
+        last = (len(body) - 1) // PIECE_BYTES * PIECE_BYTES
+        for start in range(0, last, PIECE_BYTES):
+            piece = body[start : start + PIECE_BYTES]
+            await self._send({"type": "http.response.body", "body": piece, "more_body": True})
+        await self._send({"type": "http.response.body", "body": body[last:]})
 
     async def whole(self, content: dict[str, Any] | str | Iterator[bytes]) -> None:
         if isinstance(content, dict):
@@ -42,20 +54,23 @@ class Writer:
 
     async def json_pieces(self, pieces: Iterator[bytes]) -> None:
         """Other requests get a turn after each piece, and a slow client leaves the rest unrendered."""
-        piece = next(pieces)
-        if (following := next(pieces, None)) is None:
-            await self.json(orjson.Fragment(piece))
-            return
-        await self.start_stream("application/json")
-        while following is not None:
-            self.write_now(piece)
-            await asyncio.sleep(0)
-            await self.drain()
-            piece, following = following, next(pieces, None)
-        await self.end_stream(piece)
+        last, is_single = b"", True
+        for piece in pieces:
+            if piece and last:
+                if is_single:
+                    await self.start_stream("application/json")
+                    is_single = False
+                self.write_now(last)
+                await self.drain()
+            last = piece or last
+            await wait_for_turn()
+        await (self.json(orjson.Fragment(last)) if is_single else self.end_stream(last))
 
     async def error(self, error: ApiError, content: object) -> None:
-        headers = None if error.retry_after is None else [(b"retry-after", b"%d" % error.retry_after)]
+        headers = [] if error.retry_after is None else [(b"retry-after", b"%d" % error.retry_after)]
+        if error.code == BUDGET_SPENT:
+            # OpenAI's and Anthropic's SDKs heed it.
+            headers.append((b"x-should-retry", b"false"))
         await self.json(content, error.status, headers)
 
     async def start_stream(self, media_type: str) -> None:

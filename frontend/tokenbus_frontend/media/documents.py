@@ -10,7 +10,8 @@ from tokenbus_frontend.media.loader import ImageLoader
 from tokenbus_frontend.media.sources import Inline, Link
 from tokenbus_frontend.request import GenerationRequest
 from tokenbus_frontend.request.errors import ApiError
-from tokenbus_frontend.request.offload import run_aside
+from tokenbus_frontend.request.memory import Claim
+from tokenbus_frontend.request.offload import Turns, run_aside
 from tokenbus_frontend.request.stand_in import StandIn, left_out, media_of, request_with
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_protocol.job import Media
@@ -30,11 +31,12 @@ class DocumentReader:
         self._settings = settings
         self._loader = loader
         self._readers = asyncio.Semaphore(_READERS)
+        self._reader_turns = Turns(_READERS)
         # Agents send a PDF again on every turn. The least recently used is first.
         self._texts: OrderedDict[tuple[str | None, int, bytes], bytes] = OrderedDict()
         self._remembered = 0
 
-    async def read(self, request: GenerationRequest, context: int) -> GenerationRequest:
+    async def read(self, request: GenerationRequest, context: int, claim: Claim) -> GenerationRequest:
         """The request with text, or a stand-in, for each document."""
         documents = [
             part for part in media_of(request) if part.kind == "document" and isinstance(part, Inline | Link)
@@ -46,16 +48,23 @@ class DocumentReader:
         problem = f"is one document too many: only the last {MOST_DOCUMENTS} are read"
         read: dict[int, str | Media] = {id(each): _unread(each, problem) for each in documents}
         for document in documents[-MOST_DOCUMENTS:]:
-            read[id(document)] = await self._text_of(document, most, request.cache_salt, deadline)
+            before = claim.size
+            text = read[id(document)] = await self._text_of(
+                document, most, request.cache_salt, deadline, claim
+            )
+            claim.shrink(claim.size - before)
+            await claim.grow(sys.getsizeof(text.text if isinstance(text, StandIn) else text))
         return request_with(request, lambda part: read.get(id(part), part))
 
     async def _text_of(
-        self, document: Inline | Link, most: int, salt: str | None, deadline: float
+        self, document: Inline | Link, most: int, salt: str | None, deadline: float, claim: Claim
     ) -> str | Media:
         limit = self._settings.max_body_bytes
         try:
-            data = await self._loader.bytes_of(document, limit, deadline)
+            data = await self._loader.bytes_of(document, limit, deadline, claim)
         except ApiError as error:
+            if error.field is None:
+                raise  # The document is not at fault: memory is short.
             return left_out("document", document.field, error.message.partition("` ")[2], error.code)
         if len(data) > limit:
             return _unread(document, f"is over {limit} bytes (--max-body-bytes)")
@@ -69,7 +78,7 @@ class DocumentReader:
     async def _pdf_text(self, pdf: bytes, most: int, salt: str | None) -> bytes:
         key = (salt, most, (await run_aside(lambda: hashlib.sha256(pdf))).digest())
         if key not in self._texts:
-            async with self._readers:
+            async with self._reader_turns.take(), self._readers:
                 text = await _extract(pdf, most)
             if key not in self._texts:
                 self._texts[key] = text

@@ -7,6 +7,7 @@ import httpx2
 
 from tokenbus_frontend.media.sources import Link
 from tokenbus_frontend.request.errors import ApiError, invalid
+from tokenbus_frontend.request.memory import Claim, unlimited_claim
 from tokenbus_protocol.errors import StartupError
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -21,18 +22,20 @@ class Fetcher:
         self._allowed = {_listed(host) for host in hosts}
         self._tls = ssl.create_default_context()
 
-    async def fetch(self, link: Link, most_bytes: int) -> bytes:
+    async def fetch(self, link: Link, most_bytes: int, claim: Claim | None = None) -> bytes:
         """Stops reading once it has more than `most_bytes`."""
         # A bare transport follows no redirect, keeps no cookie, logs no URL and reads no proxy or .netrc.
         async with httpx2.AsyncHTTPTransport(verify=self._tls) as transport:
             try:
-                return await self._follow(transport, link, most_bytes)
+                return await self._follow(transport, link, most_bytes, claim or unlimited_claim())
             except (httpx2.InvalidURL, ValueError):
                 raise _failure(link, "its URL, or one that it redirects to, is not valid") from None
             except (httpx2.HTTPError, OSError) as error:
                 raise _failure(link, _cause_of(error)) from None
 
-    async def _follow(self, transport: httpx2.AsyncHTTPTransport, link: Link, most_bytes: int) -> bytes:
+    async def _follow(
+        self, transport: httpx2.AsyncHTTPTransport, link: Link, most_bytes: int, claim: Claim
+    ) -> bytes:
         url = httpx2.URL(link.url)
         for redirects in range(_MOST_REDIRECTS + 1):
             # The object that was checked is the one that is sent, so no second parser can disagree.
@@ -40,7 +43,7 @@ class Fetcher:
             response = await transport.handle_async_request(httpx2.Request("GET", url, headers=_HEADERS))
             try:
                 if response.status_code == 200:
-                    return await _read(response, link, most_bytes)
+                    return await _read(response, link, most_bytes, claim)
                 if not response.has_redirect_location:
                     raise _failure(link, f"its server answered {response.status_code}")
                 url = url.join(response.headers["location"])
@@ -77,15 +80,17 @@ def _listed(entry: str) -> tuple[bytes, int | None]:
     raise StartupError(f"--allowed-media-hosts takes HOST or HOST:PORT, with no scheme or *, not {entry!r}")
 
 
-async def _read(response: httpx2.Response, link: Link, most_bytes: int) -> bytes:
+async def _read(response: httpx2.Response, link: Link, most_bytes: int, claim: Claim) -> bytes:
     if response.headers.get("content-encoding", "").lower() in _COMPRESSIONS:
         raise _failure(link, "its server sent it compressed, though it was asked not to")
     data = bytearray()
     async for chunk in response.aiter_raw():
+        await claim.grow(len(chunk))
         data += chunk
         if len(data) > most_bytes:
             break
-    return bytes(data)
+    async with claim.borrowing(len(data)):
+        return bytes(data)
 
 
 def _cause_of(error: Exception) -> str:

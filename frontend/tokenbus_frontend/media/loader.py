@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from tokenbus_frontend.media.sources import Inline, Link, decode
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request.errors import invalid
+from tokenbus_frontend.request.memory import Claim, unlimited_claim
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_protocol.job import Media
 
@@ -30,27 +31,31 @@ class ImageLoader:
 
             self._fetcher = fetcher.Fetcher(settings.allowed_media_hosts)
 
-    async def load(self, prompts: list[Prompt], samples: int) -> None:
+    async def load(self, prompts: list[Prompt], samples: int, claim: Claim | None = None) -> None:
         """Each sample is a job that carries its prompt's images over the bus, so each counts."""
-        room = self._most_bytes // samples
+        room, claim = self._most_bytes // samples, claim or unlimited_claim()
         deadline = asyncio.get_running_loop().time() + self._seconds
         for segments in [prompt.segments for prompt in prompts if prompt.segments]:
             # The latest first, so that it is the oldest of a conversation that find no room.
             for index, image in reversed(list(enumerate(segments))):
                 if isinstance(image, Inline | Link):
-                    data = await self.bytes_of(image, room, deadline)
+                    data = await self.bytes_of(image, room, deadline, claim)
                     loaded = segments[index] = Media(image.kind, data, image.field)
                     room -= len(data)
                     self._check(loaded, room, samples)
+                    await claim.grow(len(data) * samples)
 
-    async def bytes_of(self, image: Inline | Link, room: int, deadline: float) -> bytes:
+    async def bytes_of(self, image: Inline | Link, room: int, deadline: float, claim: Claim) -> bytes:
+        """They stay claimed."""
         if isinstance(image, Inline):
-            return await decode(image)
+            await claim.grow(len(image.encoded) * 3 // 4)
+            async with claim.borrowing(len(image.encoded)):
+                return await decode(image)
         if self._fetcher is None:
             raise invalid(image.field, _NO_FETCHING, code="image_url_not_allowed")
         try:
             async with asyncio.timeout_at(deadline):
-                return await self._fetcher.fetch(image, room)
+                return await self._fetcher.fetch(image, room, claim)
         except TimeoutError:
             problem = f"could not be fetched within {self._seconds:g} s (--media-fetch-seconds)"
             raise invalid(image.field, problem, code="image_fetch_failed") from None

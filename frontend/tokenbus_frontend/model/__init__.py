@@ -7,14 +7,13 @@ from tokenbus_frontend.model.fitting import fitted
 from tokenbus_frontend.model.task import Task
 from tokenbus_frontend.output.decoder import OutputDecoder
 from tokenbus_frontend.prompt.builder import PromptBuilder
+from tokenbus_frontend.prompt.limit import ALWAYS_COUNTED_CHARACTERS
 from tokenbus_frontend.prompt.prompt import Prompt
-from tokenbus_frontend.prompt.truncation import truncated
+from tokenbus_frontend.prompt.truncation import limit_of, truncated
 from tokenbus_frontend.request import Conversation, GenerationRequest, PromptSource
 from tokenbus_frontend.request.abilities import require
 from tokenbus_frontend.request.errors import ApiError, prompt_too_long
 from tokenbus_protocol.card import ModelCard
-
-_ALWAYS_COUNTED_CHARACTERS = 2_000_000
 
 
 class Model:
@@ -42,15 +41,27 @@ class Model:
         for source in request.prompts:
             if not _may_shorten(source):
                 refuse_hopeless(source, self)
-        prompts = [self._text_prompt(source, request) for source in request.prompts]
-        if request.truncate_prompt_tokens is None:
-            return prompts
-        return [truncated(prompt, request, self.card, self.outputs.vocabulary.decode) for prompt in prompts]
+        prompts = []
+        for source in request.prompts:
+            prompt = self._text_prompt(source, request)
+            if request.truncate_prompt_tokens is not None:
+                prompt = truncated(prompt, request, self.card, self.outputs.vocabulary.decode)
+            # Its job would refuse it, but only once all others are built. A worker counts images.
+            is_too_long = len(prompt.token_ids) >= self.card.max_model_len and not prompt.segments
+            if is_too_long and len(request.prompts) > 1:
+                field = "messages" if prompt.is_chat else "prompt"
+                raise prompt_too_long(str(len(prompt.token_ids)), self.card, field)
+            prompts.append(self.prompts.kept(prompt, is_one_of_many=len(request.prompts) > 1))
+        return prompts
 
     def _text_prompt(self, source: PromptSource, request: GenerationRequest) -> Prompt:
         def build(source: PromptSource) -> Prompt:
-            special, salt = request.add_special_tokens, request.cache_salt
-            return self.prompts.build(source, add_special_tokens=special, cache_salt=salt)
+            special, salt, limit = (
+                request.add_special_tokens,
+                request.cache_salt,
+                limit_of(request, self.card),
+            )
+            return self.prompts.build(source, add_special_tokens=special, cache_salt=salt, limit=limit)
 
         def build_unless_hopeless(ending: Conversation) -> Prompt:
             refuse_hopeless(ending, self)
@@ -74,5 +85,5 @@ def refuse_hopeless(source: PromptSource, model: Model) -> None:
     else:
         field, characters = "prompt", len(source) if isinstance(source, str) else 0
     fewest_tokens = characters // model.outputs.vocabulary.longest_token
-    if characters > _ALWAYS_COUNTED_CHARACTERS and fewest_tokens >= model.card.max_model_len:
+    if characters > ALWAYS_COUNTED_CHARACTERS and fewest_tokens >= model.card.max_model_len:
         raise prompt_too_long(f"at least {fewest_tokens}", model.card, field)

@@ -23,14 +23,23 @@ class Ending(msgspec.Struct, gc=False):
     usage: Usage
     seconds: float
     first_token_seconds: float | None
+    queue_seconds: float = 0.0
+    # The one that got its last job. None unless a worker accepted it.
+    worker: str | None = None
+    failovers: int = 0
 
 
 def ending_of(visit: Visit) -> Ending:
-    seconds = time.monotonic() - visit.arrived
+    now = time.monotonic()
+    queue_seconds, worker, failovers = visit.queue_seconds, None, 0
     error, usage, first_token_seconds, was_admitted = visit.error, _NOTHING, None, False
     if (generation := visit.generation) is not None:
         order = generation.order
         usage, was_admitted = generation.spent(), order.is_admitted
+        queue_seconds += order.seconds_in_line(now)
+        failovers = order.failovers
+        if was_admitted and order.home is not None:
+            worker = order.home[0].id
         if visit.has_hung_up:
             # A drain cuts off a client that has stopped reading before it can be told.
             error = error or order.error
@@ -44,4 +53,7 @@ def ending_of(visit: Visit) -> Ending:
         status = visit.status or error.status
         cause = error.code or ("invalid_request" if error.status == 400 else f"http_{error.status}")
         outcome = "failed" if was_admitted or error.status == 500 else "refused"
-    return Ending(status, outcome, cause, usage, seconds, first_token_seconds)
+    seconds = now - visit.arrived
+    return Ending(
+        status, outcome, cause, usage, seconds, first_token_seconds, queue_seconds, worker, failovers
+    )

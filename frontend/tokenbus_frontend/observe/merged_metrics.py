@@ -11,7 +11,9 @@ _COMBINE: dict[str, Callable[[float, float], float]] = {
     "tokenbus_workers": max,
     "tokenbus_capacity_jobs": max,
     "tokenbus_key_file_rejected": max,
+    "tokenbus_routes_file_rejected": max,
     "tokenbus_bus_connected": min,
+    "tokenbus_spending_unsaved_seconds": max,
     "process_start_time_seconds": min,
 }
 

@@ -27,13 +27,13 @@ if TYPE_CHECKING:
 
 class Observer:
     def __init__(self, settings: FrontendSettings, fleet: Fleet, room: Room | None = None) -> None:
+        # The metrics that other parts keep themselves.
+        self.sources: list[Callable[[], Iterable[Metric]]] = []
         self._room = room
         self._fleet = fleet
         self._metrics = RequestMetrics()
         self._spans = _open_spans(settings, fleet.id)
         self._usage_log = None if settings.usage_log is None else UsageLog(settings.usage_log)
-        # The metrics of parts that this layer cannot import.
-        self.sources: list[Callable[[], Iterable[Metric]]] = []
         fleet.tracker.on_failover = self._failed_over
 
     def admin_routes(self) -> list[BaseRoute]:

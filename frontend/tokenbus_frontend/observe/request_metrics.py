@@ -33,6 +33,7 @@ class RequestMetrics:
         self._duration = Histogram(
             "tokenbus_request_duration_seconds", "Length of completed generations", _DURATIONS, "model"
         )
+        self._queue = Histogram("tokenbus_queue_time_seconds", "The wait for a worker", _WAITS, "model")
         self._first_token = Histogram(
             "tokenbus_time_to_first_token_seconds", "From arrival to the first token", _WAITS, "model"
         )
@@ -45,6 +46,8 @@ class RequestMetrics:
         if ending.cause is not None:
             errors = self._refusals if ending.outcome == "refused" else self._failures
             errors.counts[model, ending.cause] += 1
+        if ending.worker is not None or ending.queue_seconds > _WAITS[0]:
+            self._queue.observe((model,), ending.queue_seconds)
         if (generation := visit.generation) is None:
             return
         labels, usage, tokens = (model,), ending.usage, self._tokens.counts
@@ -80,7 +83,8 @@ class RequestMetrics:
             self._tokens,
             self._repairs,
         )
-        for each in (*counters, self._cache_hits, self._duration, self._first_token, self._between_tokens):
+        histograms = (self._duration, self._queue, self._first_token, self._between_tokens)
+        for each in (*counters, self._cache_hits, *histograms):
             yield each.family()
 
     def _declare(self, model: str) -> None:

@@ -28,12 +28,17 @@ class UsageLog:
 
     def add(self, visit: Visit, ending: Ending) -> None:
         request, usage = visit.request, ending.usage
+        served_by = visit.generation if ending.worker else None
+        first_token = ending.first_token_seconds
         record = {
             "time": datetime.now(UTC),
             "request_id": visit.id,
             "response_id": request and request.id,
             "key": visit.owner or None,
+            "user": request and request.user,
             "model": request and request.model and request.model[:_LONGEST_MODEL],
+            "served_model": served_by and served_by.model.card.names[0],
+            "worker": ending.worker,
             "route": visit.route,
             "status": ending.status,
             "outcome": ending.outcome,
@@ -42,7 +47,10 @@ class UsageLog:
             "cached_tokens": usage.cached_tokens,
             "completion_tokens": usage.completion_tokens,
             "reasoning_tokens": usage.reasoning_tokens,
+            "queue_ms": int(ending.queue_seconds * 1000),
+            "ttft_ms": None if first_token is None else int(first_token * 1000),
             "duration_ms": int(ending.seconds * 1000),
+            "failovers": ending.failovers,
         }
         self.spool.add(_encode(record) + b"\n")
 

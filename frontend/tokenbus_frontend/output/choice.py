@@ -1,6 +1,7 @@
 """One choice's tokens in, its events out. The events are a pure function of the request and the tokens."""
 
 from collections.abc import Set
+from functools import lru_cache
 from itertools import compress, count
 
 from tokenbus_frontend.output.echo import echo_prompt, echo_report
@@ -15,6 +16,12 @@ from tokenbus_frontend.request.events import Echo, Event, FinishReason, Reasonin
 from tokenbus_protocol.formats.reading.regions import Region
 from tokenbus_protocol.formats.reading.splitter import Splitter
 from tokenbus_protocol.job import Job, PromptReport, Scores
+
+
+@lru_cache(maxsize=8)
+def _union(some: frozenset[int], *others: int) -> frozenset[int]:
+    """Cached, so that a request's choices share it."""
+    return some.union(others)
 
 
 class ChoiceOutput:
@@ -36,7 +43,6 @@ class ChoiceOutput:
         "_plain_texts",
         "_prompt",
         "_skip_special",
-        "_stop_beginnings",
         "_writer",
         "completion_tokens",
         "done",
@@ -69,7 +75,6 @@ class ChoiceOutput:
         self._keep_stop = bool(sampling.include_stop_str_in_output)
         matcher = StopMatcher(stops, keep_stop=self._keep_stop)
         self._pipeline = Pipeline(splitter, matcher, job.min_tokens, writer, parallel=parallel)
-        self._stop_beginnings = frozenset([stop[:2] for stop in stops])
         self._writer = writer
         self._index = writer.index
         self._is_scored = writer.scored
@@ -77,7 +82,7 @@ class ChoiceOutput:
         self._prompt = prompt
         self._max_tokens = job.max_tokens
         self._eos_ids = frozenset() if job.ignore_eos else eos_ids
-        self._ending_ids = self._eos_ids.union(job.stop_token_ids) if job.stop_token_ids else self._eos_ids
+        self._ending_ids = _union(self._eos_ids, *job.stop_token_ids) if job.stop_token_ids else self._eos_ids
         self._skip_special = sampling.skip_special_tokens is not False
         self._marker_ids = marker_ids
         self._boundary_ids = boundary_ids
@@ -121,6 +126,11 @@ class ChoiceOutput:
             self.done, self._kind = True, None
             self._writer.finish(reason, None, events)
 
+    @property
+    def held_tokens(self) -> int:
+        """Those that were fed, and that a stage still keeps."""
+        return self._pipeline.held_tokens + len(self._writer.ids)
+
     def reasoning_among(self, tokens: list[int]) -> int:
         """Of the choice's tokens that were not fed: the rest of open reasoning, if a token would end it."""
         if not self._boundary_ids or self._pipeline.splitter.region.role is not Role.REASONING:
@@ -145,7 +155,7 @@ class ChoiceOutput:
 
     def _let_pass(self, region: Region) -> None:
         self._kind = EVENT_OF_ROLE.get(region.role)
-        self._lookout = lookout_for(region, self._stop_beginnings)
+        self._lookout = lookout_for(region, self._pipeline.stops.stops.beginnings)
 
     def _piece(self, token: int, scores: Scores | None) -> Piece:
         vocabulary = self._writer.vocabulary

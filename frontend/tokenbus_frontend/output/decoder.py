@@ -63,7 +63,7 @@ class OutputDecoder:
             marker_ids=self._marker_ids if prompt.is_chat else frozenset(),
             call_marker_ids=self._call_marker_ids if toolset else frozenset(),
             parallel=toolset is None or toolset.parallel,
-            echoes=request.echo or request.prompt_logprobs is not None,
+            echoes=request.repeats_prompt,
             drop_first_space=starts_text and self.vocabulary.pads_first_word and region.role is Role.ANSWER,
             boundary_ids=self._boundary_ids,
         )

@@ -1,12 +1,13 @@
 """The prompt, repeated, with each token's place in it."""
 
 from codecs import utf_8_decode
+from collections.abc import Iterator
 
 from tokenbus_frontend.output.utf8 import repair
 from tokenbus_frontend.output.vocabulary import Vocabulary
 from tokenbus_frontend.output.writer import EventWriter
 from tokenbus_frontend.prompt.prompt import Prompt
-from tokenbus_frontend.request.events import Echo
+from tokenbus_frontend.request.events import Echo, PackedLogprobs, TokenLogprob
 from tokenbus_protocol.job import PromptReport, Scores
 
 
@@ -18,15 +19,7 @@ def echo_report(prompt: Prompt, report: PromptReport, writer: EventWriter) -> Ec
     else:
         echo = Echo(writer.index, "", [], [] if writer.scored else None)
     if request.prompt_logprobs is not None:
-        for entry in echo.logprobs or ():
-            del entry.top[request.logprobs :]
-        ids, raw = prompt.token_ids, writer.vocabulary.raw
-        unknown = [None] * len(ids)
-        echo.prompt_logprobs = []
-        for token, scores, rank in zip(ids, report.scores or unknown, report.ranks or unknown, strict=True):
-            entry = writer.entry(token, raw(token), scores, 0)
-            entry.top, entry.rank = entry.top[: request.prompt_logprobs], rank
-            echo.prompt_logprobs.append(entry)
+        echo.prompt_logprobs = PackedLogprobs(_ranked_entries(prompt.token_ids, report, writer))
     return echo
 
 
@@ -37,15 +30,31 @@ def echo_prompt(prompt: Prompt, scores: list[Scores | None] | None, writer: Even
     if not writer.scored:
         return Echo(writer.index, text, [], None)
     shares = _decoded_shares(ids, vocabulary) if prompt.text is None else _shares_of(text, ids, vocabulary)
-    entries = []
+    return Echo(writer.index, text, [], PackedLogprobs(_placed_entries(ids, shares, scores, writer)))
+
+
+def _placed_entries(
+    ids: list[int], shares: list[bytes], scores: list[Scores | None] | None, writer: EventWriter
+) -> Iterator[TokenLogprob]:
     offset, unfinished = 0, b""
     for token, share, score in zip(ids, shares, scores or [None] * len(ids), strict=True):
-        raw = vocabulary.raw(token) if writer.covers_all else share
-        entries.append(writer.entry(token, raw, score, offset))
+        entry = writer.entry(
+            token, writer.vocabulary.raw(token) if writer.covers_all else share, score, offset
+        )
+        if writer.request.prompt_logprobs is not None:
+            del entry.top[writer.request.logprobs :]
+        yield entry
         data = unfinished + share
         characters, used = utf_8_decode(data, "replace", False)
         offset, unfinished = offset + len(characters), data[used:]
-    return Echo(writer.index, text, [], entries)
+
+
+def _ranked_entries(ids: list[int], report: PromptReport, writer: EventWriter) -> Iterator[TokenLogprob]:
+    unknown = [None] * len(ids)
+    for token, scores, rank in zip(ids, report.scores or unknown, report.ranks or unknown, strict=True):
+        entry = writer.entry(token, writer.vocabulary.raw(token), scores, 0)
+        entry.top, entry.rank = entry.top[: writer.request.prompt_logprobs], rank
+        yield entry
 
 
 def _decoded_shares(ids: list[int], vocabulary: Vocabulary) -> list[bytes]:

@@ -56,6 +56,10 @@ class Pipeline:
             return False
         return self.splitter.region.otherwise is None and self.stops.idle and self._writer.idle
 
+    @property
+    def held_tokens(self) -> int:
+        return len(self._gate.held) + len(self._unsplit) + len(self._unreleased) + len(self._call)
+
     def push(self, piece: Piece | None, events: list[Event], *, cut: bool = False) -> int:
         """None ends the output. Returns how many more tokens are now known to be reasoning."""
         for whole in self._gate.flush() if piece is None else self._gate.push(piece):

@@ -1,84 +1,72 @@
-"""Finds stop strings in a stream of bytes, in time that does not depend on their length."""
+"""Finds stop strings in a stream of bytes, in time that hardly depends on their number or length."""
+
+from bisect import bisect_left
+from functools import lru_cache
 
 
-class _Stop:
-    """A Knuth-Morris-Pratt search, whose table grows only as far as the text has matched."""
+class Stops:
+    """A request's stop strings, which its choices share."""
 
-    __slots__ = ("_borders", "matched", "pattern", "text")
+    __slots__ = ("beginnings", "first_bytes", "patterns", "texts")
 
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.pattern = text.encode(errors="surrogatepass")
-        self.matched = 0
-        self._borders = [0, 0]
+    def __init__(self, stops: tuple[str, ...]) -> None:
+        self.texts = {stop.encode(errors="surrogatepass"): stop for stop in stops}
+        self.patterns = tuple(sorted(self.texts))
+        self.first_bytes = frozenset([pattern[0] for pattern in self.patterns])
+        self.beginnings = frozenset([stop[:2] for stop in stops])
 
-    def advance(self, data: bytes, armed: bool) -> int:
-        """Where in `data` the first match ends, or 0. Unless armed, matches are passed over."""
-        pattern, matched = self.pattern, self.matched
-        for end, byte in enumerate(data, 1):
-            while matched and pattern[matched] != byte:
-                matched = self._border(matched)
-            if pattern[matched] == byte:
-                matched += 1
-                if matched == len(pattern):
-                    if armed:
-                        return end
-                    matched = self._border(matched)
-        self.matched = matched
-        return 0
+    def begun_by(self, data: bytes) -> bytes:
+        """The longest end of `data` that is a stop or the start of one."""
+        patterns = self.patterns
+        while data:
+            place = bisect_left(patterns, data)
+            if place < len(patterns) and patterns[place].startswith(data):
+                break
+            data = data[1:]
+        return data
 
-    def _border(self, length: int) -> int:
-        """The longest proper suffix of `pattern[:length]` that also starts the pattern."""
-        pattern, borders = self.pattern, self._borders
-        while len(borders) <= length:
-            byte, border = pattern[len(borders) - 1], borders[-1]
-            while border and pattern[border] != byte:
-                border = borders[border]
-            borders.append(border + (pattern[border] == byte))
-        return borders[length]
+
+stops_of = lru_cache(maxsize=8)(Stops)
 
 
 class StopMatcher:
     """The stop that is complete first wins, then the longest, so tokenization cannot change the text."""
 
-    __slots__ = ("_keep_stop", "_stops", "found", "released", "seen")
+    __slots__ = ("_begun", "_keep_stop", "found", "released", "seen", "stops")
 
     def __init__(self, stops: tuple[str, ...], *, keep_stop: bool) -> None:
-        self._stops = [_Stop(stop) for stop in stops]
+        self.stops = stops_of(stops)
         self._keep_stop = keep_stop
+        # The longest end of the bytes seen that a stop starts with.
+        self._begun = b""
         # Of the bytes seen, the first `released` are certain to be in the answer.
         self.seen = 0
         self.released = 0
         self.found: str | None = None
 
     def push(self, data: bytes, *, armed: bool) -> None:
-        held = 0
-        first: tuple[int, int, str] | None = None
-        for stop in self._stops:
-            if stop.matched or stop.pattern[0] in data:
-                if end := stop.advance(data, armed):
-                    match = (end, end - len(stop.pattern), stop.text)
-                    first = min(first or match, match)
-                held = max(held, stop.matched)
-        before = self.seen
+        """Unless armed, matches are passed over."""
+        stops, begun, before = self.stops, self._begun, self.seen
         self.seen += len(data)
-        if first is None:
-            self.released = self.seen if self._keep_stop else self.seen - held
-        else:
-            end, start, self.found = first
-            self.released = before + (end if self._keep_stop else start)
+        for place, byte in enumerate(data) if stops.patterns else ():
+            if not begun and byte not in stops.first_bytes:
+                continue
+            begun = stops.begun_by(begun + data[place : place + 1])
+            if armed and begun.endswith(stops.patterns):
+                pattern = max(filter(begun.endswith, stops.patterns), key=len)
+                self.found = stops.texts[pattern]
+                self.released = before + place + 1 - (0 if self._keep_stop else len(pattern))
+                return
+        self._begun = begun
+        self.released = self.seen if self._keep_stop else self.seen - len(begun)
 
     @property
     def idle(self) -> bool:
         """Whether no stop has begun."""
-        for stop in self._stops:  # noqa: SIM110 (a generator costs more than the whole loop)
-            if stop.matched:
-                return False
-        return True
+        return not self._begun
 
     def flush(self) -> None:
         """No stop goes on past this point."""
-        for stop in self._stops:
-            stop.matched = 0
+        self._begun = b""
         if self.found is None:
             self.released = self.seen

@@ -1,7 +1,7 @@
 """The one path that every generating route takes: `prepare`, then `run`. HTTP is one caller of them."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 
 import msgspec
@@ -10,9 +10,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope
 
+from tokenbus_frontend.fleet.listing import Listing
 from tokenbus_frontend.fleet.pool import Pool
 from tokenbus_frontend.generation import Generation
-from tokenbus_frontend.http.body import parse_json, read_body
+from tokenbus_frontend.http.body import parse_json, take_body
 from tokenbus_frontend.http.connection import Connection
 from tokenbus_frontend.http.form import parse_form
 from tokenbus_frontend.http.hang_up import HangUpWatch
@@ -20,19 +21,20 @@ from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.media.expansion import expand_images
 from tokenbus_frontend.model import Model
 from tokenbus_frontend.pipeline.dialect import Call, Encoder, GeneratingRoute, Json, Progress
+from tokenbus_frontend.pipeline.itinerary import Itinerary
+from tokenbus_frontend.pipeline.names import choose
 from tokenbus_frontend.pipeline.reply import Reply, Sink
 from tokenbus_frontend.pipeline.services import Services
+from tokenbus_frontend.prompt.limit import Limit
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.prompt.repair.media import without_refused_image
 from tokenbus_frontend.request import GenerationRequest, PromptSource, Sampling
 from tokenbus_frontend.request.errors import ApiError, invalid, unknown_model
+from tokenbus_frontend.request.meter import run_metered
 from tokenbus_frontend.request.offload import (
-    BYTES_TO_PARSE,
     BYTES_TO_TOKENIZE,
     CHOICES_TO_SET_UP,
     conversation_length,
-    run_aside,
-    run_aside_if,
 )
 from tokenbus_frontend.request.stand_in import media_of
 from tokenbus_frontend.request.validation import validate
@@ -50,6 +52,8 @@ class Prepared(msgspec.Struct):
     pool: Pool
     # When its wait for a worker began, by `time.monotonic`.
     arrived: float
+    # If its name has a route.
+    itinerary: Itinerary | None = None
 
 
 class Pipeline:
@@ -61,16 +65,19 @@ class Pipeline:
         self.store = services.store
         self._services = services
         self._fleet = services.fleet
+        self._names = services.names
+        # The served name that `settle` chose.
+        self._settled: str | None = None
 
     async def generate(
         self, route: GeneratingRoute, receive: Receive, writer: Sink
     ) -> Json | Response | None:
         """A request's way from body to last event. Returns the reply if it asks for no generation."""
         scope = self.visit.scope
-        body = await read_body(scope, receive, self.settings.max_body_bytes)
-        size = len(body)
-        call = await run_aside_if(size > BYTES_TO_PARSE, partial(_parse, route, scope, body))
-        del body  # It can be megabytes, and the answer can take minutes.
+        parse, limit = partial(_parse, route, scope), self.settings.max_body_bytes
+        call, size = await take_body(
+            scope, receive, limit, self.visit.claim, parse, is_json=route.upload is None
+        )
         request = self.visit.request = call.request
         self.apply_template(request)
         with HangUpWatch(Connection.of(scope)):
@@ -96,38 +103,63 @@ class Pipeline:
         """Validate it, find its model and build its prompts. `request` stays as it is."""
         try:
             validate(request)
-            return await self._prompts(request, Model.prepare, is_large=is_large, is_exact=_is_exact(request))
+            return await self._prompts(request, Model.prepare, is_large=is_large, generates=True)
         except ApiError as error:
             raise error.spelled(request.spelling) from None
 
     async def run(self, prepared: Prepared, encoder: Callable[[Progress], Encoder], sink: Sink) -> None:
         """Admit it, place its jobs and carry the reply to `sink`. Raises `ApiError` until a stream begins."""
         services, visit, placement = self._services, self.visit, self._fleet.placement
-        request, prompts = prepared.request, prepared.prompts
+        request, prompts, itinerary = prepared.request, prepared.prompts, prepared.itinerary
         try:
             set_up = partial(Generation, request, prepared.model, prompts, placement.close_ticket)
-            generation = await run_aside_if(len(prompts) * request.n > CHOICES_TO_SET_UP, set_up)
-            visit.generation, generation.order.owner = generation, visit.owner
+            if request.is_plain:
+                generation = set_up()
+            else:
+                generation = await run_metered(
+                    visit.claim, len(prompts) * request.n > CHOICES_TO_SET_UP, set_up
+                )
+            visit.generation, generation.order.owner, generation.claim = generation, visit.owner, visit.claim
             services.observer.generating(visit)
             services.log.received(request, prompts)
-            log = services.log.outputs(request)
-            reply = Reply(Call(request, encoder), generation, sink, log, self.settings.keep_alive_seconds)
+            log, keep_alive = services.log.outputs(request), self.settings.keep_alive_seconds
+            reply = Reply(Call(request, encoder), generation, sink, log, keep_alive, placement.fail)
             try:
                 await services.gate.admit(visit, generation)
                 placement.open(generation.order, prepared.pool, prepared.arrived)
+                if itinerary is not None:
+                    itinerary.watch(generation.order)
                 await reply.send()
             finally:
+                if itinerary is not None:
+                    itinerary.stop_watching()
                 placement.close(generation.order)
                 generation.order.forget()
         except ApiError as error:
-            if (repaired := without_refused_image(request, error)) is None:
-                raise error.spelled(request.spelling) from None
-            again = replace(prepared, request=repaired)
-            await self.run(await self._build(again, Model.prepare, True, _is_exact(request)), encoder, sink)
+            try:
+                again = await self._prepare_again(prepared, error)
+            except ApiError as final:
+                raise final.spelled(request.spelling) from None
+            await self.run(again, encoder, sink)
+
+    async def _prepare_again(self, prepared: Prepared, error: ApiError) -> Prepared:
+        """Without an image that was refused, or for a fall-back. Raises `error` if neither helps."""
+        request, itinerary, visit = prepared.request, prepared.itinerary, self.visit
+        if (repaired := without_refused_image(request, error)) is not None:
+            return await self._build(
+                replace(prepared, request=repaired), Model.prepare, True, _is_exact(request)
+            )
+        if itinerary is None or itinerary.request is None or not itinerary.goes_on_after(error):
+            raise error
+        if visit.generation is not None:
+            visit.queue_seconds += visit.generation.order.seconds_in_line(time.monotonic())
+            visit.generation = None
+        return await self._prompts(itinerary.request, Model.prepare, generates=True, earlier=prepared)
 
     async def count_tokens(self, request: GenerationRequest) -> int:
         """The prompt tokens that generating would report."""
-        prepared = await self._prompts(replace(request, model=self.model_name(request.model)), Model.prepare)
+        request = replace(request, model=self.model_name(request.model), only_counts=True)
+        prepared = await self._prompts(request, Model.prepare)
         return sum(len(prompt.token_ids) for prompt in prepared.prompts)
 
     async def tokenize(
@@ -135,7 +167,7 @@ class Pipeline:
     ) -> tuple[Model, list[int]]:
         """The ids that the model would read, those of images included."""
         request = GenerationRequest(id="", model=self.model_name(name), prompts=[source], sampling=Sampling())
-        request.add_special_tokens = add_special_tokens
+        request.add_special_tokens, request.only_counts = add_special_tokens, True
         prepared = await self._prompts(request, Model.text_prompts)
         return prepared.model, prepared.prompts[0].token_ids
 
@@ -145,22 +177,36 @@ class Pipeline:
         build: _Build,
         *,
         is_large: bool = True,
-        is_exact: bool = True,
+        generates: bool = False,
+        earlier: Prepared | None = None,
     ) -> Prepared:
         assert request.model is not None
-        arrived = time.monotonic()
-        model, pool = await self._find(request.model, arrived)
-        request = replace(request, cache_salt=self._private(request.cache_salt))
-        if media_of(request):
-            request, is_large = await self._services.documents.read(request, model.card.max_model_len), True
-        return await self._build(Prepared(request, model, [], pool, arrived), build, is_large, is_exact)
+        if earlier is None:
+            if not self._fleet.is_discovered:
+                await self._names.wait_until_certain(request.model, self.settings.wait_seconds)
+            arrived, itinerary = time.monotonic(), self._itinerary(request.model, request)
+        else:
+            arrived, itinerary = earlier.arrived, earlier.itinerary
+        is_exact = not generates or _is_exact(request)
+        while True:
+            model, pool = await self._find(request.model, itinerary, arrived, needs_room=generates)
+            try:
+                own = replace(request, cache_salt=self._private(request.cache_salt))
+                if media_of(own):
+                    own = await self._services.documents.read(own, model.card.max_model_len, self.visit.claim)
+                    is_large = True
+                prepared = Prepared(own, model, [], pool, arrived, itinerary)
+                return await self._build(prepared, build, is_large, is_exact)
+            except ApiError as error:
+                if itinerary is None or not itinerary.goes_on_after(error):
+                    raise
 
     async def _build(self, prepared: Prepared, build: _Build, is_large: bool, is_exact: bool) -> Prepared:
         request, model = prepared.request, prepared.model
         try:
-            prompts = await run_aside_if(is_large, partial(build, model, request))
+            prompts = await run_metered(self.visit.claim, is_large, partial(build, model, request))
             if any(prompt.segments for prompt in prompts):
-                await self._services.images.load(prompts, request.n)
+                await self._services.images.load(prompts, request.n, self.visit.claim)
                 if is_exact:
                     placement, owner = self._fleet.placement, self.visit.owner
                     await expand_images(prompts, request.cache_salt, owner, placement, prepared.pool)
@@ -175,13 +221,28 @@ class Pipeline:
         return prepared
 
     async def read_json(self, request: Request) -> Json:
-        return parse_json(await read_body(request.scope, request.receive, self.settings.max_body_bytes))
+        limit, claim = self.settings.max_body_bytes, self.visit.claim
+        return (await take_body(request.scope, request.receive, limit, claim, parse_json))[0]
 
     def models(self) -> dict[str, Model]:
         return {name: model for name, model in self._fleet.models().items() if self._may_use(name)}
 
-    async def model(self, name: str | None) -> Model:
-        model, _ = await self._find(self.model_name(name), time.monotonic())
+    def listings(self) -> dict[str, Listing]:
+        """Aliases too, and the models that have no worker now."""
+        return self._names.listings(self.visit.models)
+
+    def has_name(self, name: str) -> bool:
+        """Whether it means something without a pattern's help."""
+        return self._names.is_exact(name) and self._may_use(name)
+
+    async def model(self, name: str | None, *, settle: bool = False) -> Model:
+        """With `settle`, the request goes to no other: it is about to be written for this model."""
+        name = self.model_name(name)
+        await self._names.wait_until_certain(name, self.settings.wait_seconds)
+        itinerary = self._itinerary(name, self.visit.request)
+        model, _ = await self._find(name, itinerary, time.monotonic(), needs_room=settle)
+        if settle and itinerary is not None:
+            self._settled = itinerary.name
         return model
 
     def model_name(self, name: str | None) -> str:
@@ -199,16 +260,33 @@ class Pipeline:
         self, model: Model, source: PromptSource, add_special_tokens: bool | None = None
     ) -> Prompt:
         build = partial(model.prompts.build, source, add_special_tokens=add_special_tokens)
-        return await run_aside(partial(build, cache_salt=self._private(None)))
+        build = partial(build, cache_salt=self._private(None), limit=Limit(model.card))
+        return await run_metered(self.visit.claim, True, build)
 
-    def _find(self, name: str, arrived: float) -> Awaitable[tuple[Model, Pool]]:
-        self.visit.model_name = name
-        if not self._may_use(name):
+    def _itinerary(self, name: str, request: GenerationRequest | None) -> Itinerary | None:
+        visit = self.visit
+        visit.model_name = name
+        if visit.models is not None and not self._may_use(name):
             raise unknown_model(name)
-        return self._fleet.find(name, arrived, self.visit.owner)
+        if (route := self._names.route(name, visit.models)) is None:
+            return None
+        names = [self._settled] if self._settled else choose(route, visit.owner, request)
+        visit.model_name = names[0]
+        return Itinerary(names, self._fleet, request)
+
+    async def _find(
+        self, name: str, itinerary: Itinerary | None, arrived: float, *, needs_room: bool
+    ) -> tuple[Model, Pool]:
+        visit, began = self.visit, time.monotonic()
+        try:
+            if itinerary is not None:
+                name = await itinerary.pick(arrived, visit.owner, needs_room=needs_room)
+            return await self._fleet.find(name, arrived, visit.owner)
+        finally:
+            visit.queue_seconds += time.monotonic() - began
 
     def _may_use(self, name: str) -> bool:
-        return self.visit.models is None or name in self.visit.models
+        return self._names.allows(name, self.visit.models)
 
     def _private(self, cache_salt: str | None) -> str | None:
         """Every prefix cache goes by the salt. With the length, no salt of a client's gives another key's."""

@@ -13,6 +13,8 @@ from tokenbus_frontend.generation.answer import Answer
 from tokenbus_frontend.request import GenerationRequest
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.request.events import Event, Usage
+from tokenbus_frontend.request.memory import Claim
+from tokenbus_frontend.request.pieces import Gaps
 from tokenbus_protocol.job import Job
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ class Progress(Protocol):
 
     # With the request template applied, so `model` is set.
     request: GenerationRequest
+    claim: Claim
 
     @property
     def first_token_at(self) -> float | None:
@@ -52,6 +55,13 @@ class Encoder(ABC):
     __slots__ = ()
 
     media_type = "text/event-stream"
+    # For an encoder whose frames can be too long to render at once. They are filled while writing.
+    gaps: Gaps | None = None
+
+    @property
+    def held_bytes(self) -> int:
+        """What it keeps of a stream, beyond a pointer for each token."""
+        return 0
 
     @abstractmethod
     def begin(self) -> bytes: ...
@@ -78,7 +88,7 @@ class Encoder(ABC):
 
     @abstractmethod
     def whole(self, answer: Answer, usage: Usage) -> Json | str | Iterator[bytes]:
-        """JSON or plain text. A reply that can be too large to render at once is the pieces of its JSON."""
+        """Plain text, or JSON with a `Later` for each long list, or the pieces of such JSON."""
 
 
 @dataclass(slots=True)

@@ -5,8 +5,10 @@ from tokenbus_frontend.fleet.fleet import Fleet
 from tokenbus_frontend.http.room import Room
 from tokenbus_frontend.media.documents import DocumentReader
 from tokenbus_frontend.media.loader import ImageLoader
+from tokenbus_frontend.observe.memory_metrics import memory_gauges
 from tokenbus_frontend.observe.observer import Observer
 from tokenbus_frontend.observe.request_log import RequestLog
+from tokenbus_frontend.pipeline.names import Names
 from tokenbus_frontend.request.memory import Memory
 from tokenbus_frontend.request.template import RequestTemplate
 from tokenbus_frontend.settings import FrontendSettings
@@ -25,9 +27,10 @@ class Services:
         # For all that is in JetStream. NATS stops reading a connection whose write to disk is stuck.
         self.store_bus = Bus(settings, f"tokenbus store {self.fleet.id}", label="the store's NATS")
         self.store = ResponseStore(settings, self.store_bus)
-        self.gate = Gate(settings, self.fleet)
+        self.gate = Gate(settings, self.fleet, self.store_bus)
+        self.names = Names(settings.routes, self.fleet)
         self.memory = Memory(settings.request_memory_bytes, settings.wait_seconds)
         self.room = Room(open_file_limit())
         self.observer = Observer(settings, self.fleet, self.room)
-        self.observer.sources.append(self.gate.metrics)
+        self.observer.sources += [lambda: memory_gauges(self.memory), self.gate.metrics, self.names.metrics]
         self.log = RequestLog(settings)

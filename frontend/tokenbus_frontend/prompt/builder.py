@@ -1,12 +1,14 @@
 """From a request's prompt source to token ids."""
 
 import contextlib
+import sys
 
 from jinja2 import TemplateError
 from msgspec.structs import replace
 
 from tokenbus_frontend.prompt.guard import Guard, strings_in, unsigned
 from tokenbus_frontend.prompt.images import Placeholder
+from tokenbus_frontend.prompt.limit import Limit
 from tokenbus_frontend.prompt.messages import normalise
 from tokenbus_frontend.prompt.probe import probe_images, probe_needs, render_samples
 from tokenbus_frontend.prompt.prompt import Prompt
@@ -17,9 +19,12 @@ from tokenbus_frontend.prompt.variables import TemplateTool, over_defaults, temp
 from tokenbus_frontend.request import Conversation, PromptSource
 from tokenbus_frontend.request.abilities import require
 from tokenbus_frontend.request.errors import ApiError, invalid, unsupported
+from tokenbus_frontend.request.meter import Scratch, spend
 from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.job import Media
 
+# Of the copies of a message that are made for a template, without its text.
+_MESSAGE_BYTES = 512
 _NOT_UNICODE = "holds a lone surrogate, which is not valid Unicode"
 _TOOLS_DROPPED = (
     "cannot be used: this model's chat template drops them, so the model would never see them. "
@@ -84,6 +89,7 @@ class _ChatFormat:
             raise unsupported("tools", _TOOLS_DROPPED)
         if defaults := self._card.default_template_kwargs:
             conversation = over_defaults(conversation, defaults)
+        spend(_MESSAGE_BYTES * len(conversation.messages))
         history = readable(conversation.messages, self._most_images, repairs)
         continues = conversation.continue_final_message
         messages = normalise(history, self._needs, images, repairs, continues)
@@ -145,23 +151,45 @@ class PromptBuilder:
         return "default" in self._formats
 
     def build(
-        self, source: PromptSource, *, add_special_tokens: bool | None = None, cache_salt: str | None = None
+        self,
+        source: PromptSource,
+        *,
+        add_special_tokens: bool | None = None,
+        cache_salt: str | None = None,
+        limit: Limit | None = None,
     ) -> Prompt:
-        if isinstance(source, Conversation):
-            return self._from_conversation(source, bool(add_special_tokens), cache_salt)
-        if isinstance(source, str):
-            return self._from_text(source, add_special_tokens is not False)
-        return self._from_token_ids(source)
+        with Scratch():
+            if isinstance(source, Conversation):
+                return self._from_conversation(source, bool(add_special_tokens), cache_salt, limit)
+            if isinstance(source, str):
+                return self._from_text(source, add_special_tokens is not False, limit)
+            return self._from_token_ids(source)
+
+    def kept(self, prompt: Prompt, *, is_one_of_many: bool) -> Prompt:
+        """Charged to its request, which holds it until the end."""
+        # Sharing ids takes as long as encoding them, so a lone prompt goes without.
+        if is_one_of_many:
+            prompt.token_ids = self._tokenizer.shared(prompt.token_ids)
+        size = (8 if is_one_of_many else 40) * len(prompt.token_ids)
+        # Any other text is the request's own.
+        spend(size + sys.getsizeof(prompt.text) * prompt.is_chat)
+        return prompt
 
     def spellings_of(self, words: list[str]) -> list[list[int]]:
         """Each word's tokens, at the start of a text and after a space."""
         texts = (space + word.lstrip() for word in words for space in ("", " "))
-        return [
-            list(ids) for ids in dict.fromkeys(tuple(self._tokenizer.encode(text)) for text in texts) if ids
-        ]
+        spellings = dict.fromkeys(
+            tuple(self._tokenizer.shared(self._tokenizer.encode(text))) for text in texts
+        )
+        spend(16 * sum(map(len, spellings)))
+        return [list(ids) for ids in spellings if ids]
 
     def _from_conversation(
-        self, conversation: Conversation, add_special_tokens: bool, cache_salt: str | None
+        self,
+        conversation: Conversation,
+        add_special_tokens: bool,
+        cache_salt: str | None,
+        limit: Limit | None,
     ) -> Prompt:
         toolset = conversation.toolset
         is_hidden = self._hides_unused_tools and toolset is not None and toolset.choice == "none"
@@ -174,7 +202,9 @@ class PromptBuilder:
         if not _is_unicode(text):
             raise invalid(_field_with_surrogate(conversation), _NOT_UNICODE)
         tokenizer = self._tokenizer
-        token_ids = self._guard.encode(rendered, text, cache_salt) if self._guard else tokenizer.encode(text)
+        part = limit.needed(rendered, "messages", tokenizer, may_cut=not images) if limit else rendered
+        plain = text if part is rendered else unsigned(part)
+        token_ids = self._guard.encode(part, plain, cache_salt) if self._guard else tokenizer.encode(plain)
         if add_special_tokens and token_ids:
             opening = tokenizer.opening_ids
             template_opened = token_ids[: len(opening)] == opening
@@ -192,11 +222,11 @@ class PromptBuilder:
             )
         return chat_format
 
-    def _from_text(self, text: str, add_special_tokens: bool) -> Prompt:
+    def _from_text(self, text: str, add_special_tokens: bool, limit: Limit | None) -> Prompt:
         if not _is_unicode(text):
             raise invalid("prompt", _NOT_UNICODE)
         tokenizer = self._tokenizer
-        token_ids = tokenizer.encode(text)
+        token_ids = tokenizer.encode(limit.needed(text, "prompt", tokenizer) if limit else text)
         if add_special_tokens and text and (tokenizer.opening_ids or tokenizer.closing_ids):
             token_ids = tokenizer.opening_ids + token_ids + tokenizer.closing_ids
         return Prompt(token_ids, text, False)

@@ -9,6 +9,10 @@ from tokenbus_frontend.prompt.needs import TemplateNeeds
 from tokenbus_frontend.prompt.template import TemplateMessage
 from tokenbus_frontend.request import ToolCall
 from tokenbus_frontend.request.errors import invalid
+from tokenbus_frontend.request.meter import spend
+from tokenbus_frontend.request.validation import MAX_VALUES_IN_TEXT, most_values_in
+
+_VALUE_BYTES = 100
 
 
 def named_id(name: str, number: int) -> str:
@@ -42,6 +46,7 @@ class Calls:
 
     def answer(self, turn: TemplateMessage, call_id: str | None) -> None:
         if not call_id:
+            spend()
             wanted = turn.get("name")
             call_id = next((id for id, name in self._unanswered.items() if wanted in (None, name)), None)
         if call_id:
@@ -78,6 +83,9 @@ def shown_arguments(arguments: str | dict[str, Any], *, as_text: bool) -> str | 
 
 def _parsed(arguments: str) -> str | dict[str, Any]:
     """Clients replay what the model wrote, even if it was cut short, so other text stays as it is."""
+    if (values := most_values_in(arguments)) > MAX_VALUES_IN_TEXT:
+        return arguments
+    spend(len(arguments) + _VALUE_BYTES * values)
     try:
         parsed = json.loads(arguments.strip() or "null")
         if "\\u" in arguments:

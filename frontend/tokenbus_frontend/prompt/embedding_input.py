@@ -1,13 +1,12 @@
 """From one input of an embedding request to its token ids."""
 
 from tokenbus_frontend.prompt.builder import PromptBuilder
+from tokenbus_frontend.prompt.limit import UNSURE_TOKENS
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request.errors import ApiError, invalid
 
 # Of a longer text only as much is encoded as it takes to pass the limit, since megabytes take seconds.
 _ALWAYS_ENCODED_CHARACTERS = 100_000
-# This near a cut in the text, tokens may differ from those of the whole.
-_UNSURE_TOKENS = 256
 _AMPLE_CHARACTERS_PER_TOKEN = 8
 
 
@@ -38,17 +37,17 @@ class InputBuilder:
         token_ids, is_whole = self._encode_enough(text)
         if len(token_ids) > self.room_for_text and not self._truncates:
             length = len(self._opening) + len(token_ids) + len(self._closing)
-            raise self._too_long(str(length) if is_whole else f"more than {length - _UNSURE_TOKENS - 1}")
+            raise self._too_long(str(length) if is_whole else f"more than {length - UNSURE_TOKENS - 1}")
         return Prompt(self._opening + token_ids[: self.room_for_text] + self._closing, text, False)
 
     def _encode_enough(self, text: str) -> tuple[list[int], bool]:
         end = _ALWAYS_ENCODED_CHARACTERS
         # A refusal gives the length, but ends the batch. Every text of a batch may be cut.
         if self._truncates:
-            end = (self._limit + _UNSURE_TOKENS) * _AMPLE_CHARACTERS_PER_TOKEN
+            end = (self._limit + UNSURE_TOKENS) * _AMPLE_CHARACTERS_PER_TOKEN
         while True:
             token_ids = self._builder.build(text[:end], add_special_tokens=False).token_ids
-            if end >= len(text) or len(token_ids) > self._limit + _UNSURE_TOKENS:
+            if end >= len(text) or len(token_ids) > self._limit + UNSURE_TOKENS:
                 return token_ids, end >= len(text)
             end *= 4
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from tokenbus_frontend.prompt.tokenizer import Tokenizer
 from tokenbus_frontend.prompt.turn_cache import TurnCache
+from tokenbus_frontend.request.meter import spend
 
 # Written before a spelling. No filter that a template may apply (case, JSON, HTML) alters these characters.
 _SECRET = f"~{secrets.randbits(96)}"
@@ -100,6 +101,7 @@ def _pattern_of(spellings: Iterable[str]) -> str:
 
 
 def _may_finish(spelling: str, client_data: Any) -> bool:
+    spend()
     endings = tuple(spelling[start:].lower() for start in range(1, len(spelling)))
     texts = (text for text in strings_in(client_data) if text not in _OUR_WORDS)
     fragments = (text.strip()[: len(spelling)].lower() for text in texts)

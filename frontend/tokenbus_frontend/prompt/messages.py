@@ -9,6 +9,7 @@ from tokenbus_frontend.prompt.repair.results import paired
 from tokenbus_frontend.prompt.repair.turns import in_turn
 from tokenbus_frontend.prompt.template import TemplateMessage
 from tokenbus_frontend.request import Message
+from tokenbus_frontend.request.meter import spend
 from tokenbus_protocol.job import Media
 
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
@@ -77,6 +78,8 @@ def _text_of(message: Message, images: list[Media]) -> str:
         else:
             images.append(part)
             texts.append(_IMAGE)
+    if len(texts) > 1:
+        spend(sum(map(len, texts)))
     return "\n".join(texts)
 
 

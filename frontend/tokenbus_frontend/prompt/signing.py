@@ -7,6 +7,7 @@ from jinja2 import Environment, nodes
 from jinja2.visitor import NodeTransformer
 
 from tokenbus_frontend.prompt.guard import is_signed, signed_characters, unsigned
+from tokenbus_frontend.request.meter import Scratch, spend
 
 # These only look at their subject, so it needs no signatures.
 _INSPECTING = {"startswith", "endswith", "find", "rfind", "index", "rindex", "count", "length"}
@@ -38,7 +39,10 @@ class _Sliceable:
     """Signed text whose signatures take up no positions, so that no cut falls inside one."""
 
     def __init__(self, text: str) -> None:
-        self._characters = signed_characters(text)
+        # An object for each character, and only while one subscript is taken.
+        with Scratch():
+            spend(len(text) * (8 if text.isascii() else 88))
+            self._characters = signed_characters(text)
 
     def __getitem__(self, position: int | slice) -> str:
         return "".join(self._characters[position])

@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import nodes
 
 from tokenbus_frontend.prompt.guard import unsigned
+from tokenbus_frontend.prompt.metering import joined, meter_template
 from tokenbus_frontend.prompt.signing import sign_literals
 from tokenbus_frontend.request.errors import invalid
 from tokenbus_protocol.formats.sandbox import Sandbox
@@ -36,6 +37,7 @@ class ChatTemplate:
             sign_literals(tree, sandbox, sign)
             special_tokens = {name: sign(spelling) for name, spelling in special_tokens.items()}
             defaults = {name: sign(text) if type(text) is str else text for name, text in defaults.items()}
+        meter_template(tree, sandbox)
         self._template = sandbox.from_string(tree)
         self._reserved = frozenset({*_RESERVED, *sandbox.globals, *special_tokens})
         self._variables = {**sandbox.globals, **special_tokens, "documents": None, **defaults}
@@ -65,7 +67,7 @@ class ChatTemplate:
             variables.update(template_kwargs)
         try:
             context = self._template.new_context(variables, shared=True)
-            rendered = "".join(self._template.root_render_func(context))
+            rendered = joined(self._template.root_render_func(context))
         except Exception as error:  # A template is a program: it can fail in any way on unexpected data.
             reason = unsigned(str(error))[:_LONGEST_REASON].encode(errors="replace").decode()
             extras = {"tools": tools, "thinking options": thinking, "`chat_template_kwargs`": template_kwargs}

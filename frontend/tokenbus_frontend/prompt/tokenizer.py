@@ -1,18 +1,23 @@
 """Text to token ids, the same on tokenizers 0.x and 1.x."""
 
 import secrets
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
 import tokenizers
 
-Encode = Callable[[str], list[int]]
+from tokenbus_frontend.prompt.long_text import PIECE_CHARACTERS, encode_in_pieces
+from tokenbus_frontend.prompt.long_text import Encode as Encode  # Released here.
+from tokenbus_frontend.request.meter import run_tokenizer
 
 # On 0.x only batch calls release the GIL, and they cost more to start.
 LONG_TEXT_CHARACTERS = 512
 # Longer than any added token.
 CONTEXT_CHARACTERS = 128
+# What 0.x takes for each byte of a text while it encodes.
+_WORKING_BYTES = 200
+_UNMETERED_CHARACTERS = 2048
 
 
 class _Model(msgspec.Struct):
@@ -56,7 +61,10 @@ class Tokenizer:
         self._aliases = {token.content: f"<{secret}x{index}>" for index, token in enumerate(specials)}
         ordinary = [_as_ordinary(token, self._aliases.get(token.content, token.content)) for token in added]
         build = _build_compiled if hasattr(editable, "compile") else _build_classic
-        self._plain, aliased, self.encode, self._encode_aliased = build(editable, ordinary)
+        self._plain, aliased, encode, encode_aliased = build(editable, ordinary)
+        self._ids: dict[int, int] = {}
+        self.encode: Encode = partial(self._encode, encode)
+        self._encode_aliased: Encode = partial(self._encode, encode_aliased)
 
         self.special_spellings = list(self._aliases)
         new_ids = {token.content: id for id, token in aliased.get_added_tokens_decoder().items()}
@@ -74,6 +82,17 @@ class Tokenizer:
         self.normalises_into_specials = outline.normalizer is not None and (
             outline.model.type == "Unigram" or any(token.normalized for token in specials)
         )
+
+    def shared(self, token_ids: list[int]) -> list[int]:
+        """With one object for each id, so that a token takes 8 bytes and not 40."""
+        return list(map(self._ids.setdefault, token_ids, token_ids))
+
+    def _encode(self, encode: Encode, text: str) -> list[int]:
+        if len(text) <= _UNMETERED_CHARACTERS:
+            return encode(text)
+        if len(text) <= PIECE_CHARACTERS:
+            return _metered(encode, text)
+        return encode_in_pieces(partial(_metered, encode), text, self.shared)
 
     def encode_pieces(self, pieces: list[str]) -> list[int]:
         """Encode plain text and special tokens in turn: text, token, text and so on."""
@@ -122,6 +141,14 @@ class Tokenizer:
         whole = self._plain.encode("a", add_special_tokens=True).ids
         start = next(at for at in range(len(whole) + 1) if whole[at : at + len(bare)] == bare)
         return whole[:start], whole[start + len(bare) :]
+
+
+def _metered(encode: Encode, text: str) -> list[int]:
+    return run_tokenizer(encode, text, _WORKING_BYTES * utf8_size(text))
+
+
+def utf8_size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
 
 
 def _specials_stand_alone(added: list[_AddedToken]) -> bool:

@@ -2,12 +2,20 @@
 
 from collections.abc import Callable
 
+from tokenbus_frontend.prompt.limit import Limit
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import GenerationRequest
 from tokenbus_frontend.request.errors import invalid, unsupported
 from tokenbus_protocol.card import ModelCard
 
 _FIELD = "truncate_prompt_tokens"
+
+
+def limit_of(request: GenerationRequest, card: ModelCard) -> Limit:
+    kept = request.truncate_prompt_tokens
+    if kept is None or kept > card.max_model_len:
+        return Limit(card, only_counts=request.only_counts)
+    return Limit(card, card.max_model_len if kept == -1 else kept, request.truncation_side == "left")
 
 
 def truncated(

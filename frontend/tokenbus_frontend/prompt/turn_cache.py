@@ -13,6 +13,8 @@ from tokenbus_frontend.prompt.tokenizer import Tokenizer
 _SHORTEST_PART = 512
 _MOST_BYTES = 16 * 2**20
 _ENTRY_BYTES = 200
+# So that no single turn pushes out all others.
+_FEWEST_PARTS = 4
 _SIGHTINGS = 2**15
 
 # With the cache's salt, so that the time taken tells nothing of prompts under another salt.
@@ -28,8 +30,6 @@ class TurnCache:
         self._special = special
         self._most_bytes = most_bytes
         self._parts: OrderedDict[_Key, tuple[int, ...]] = OrderedDict()
-        # One object for each id, so that a stored token takes 8 bytes and not 40.
-        self._ids: dict[int, int] = {}
         self._sightings = array("q", [0]) * _SIGHTINGS
         self._lock = threading.Lock()
 
@@ -55,7 +55,9 @@ class TurnCache:
         if self._sightings[digest % _SIGHTINGS] != digest:
             self._sightings[digest % _SIGHTINGS] = digest
             return encoded
-        token_ids = tuple(map(self._ids.setdefault, encoded, encoded))
+        token_ids = tuple(self._tokenizer.shared(encoded))
+        if _size(key, token_ids) > self._most_bytes // _FEWEST_PARTS:
+            return token_ids
         with self._lock:
             if key not in self._parts:
                 self._parts[key] = token_ids

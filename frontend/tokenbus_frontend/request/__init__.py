@@ -121,15 +121,36 @@ class GenerationRequest(msgspec.Struct, kw_only=True):
     truncate_prompt_tokens: int | None = None
     # The side that is cut off.
     truncation_side: Literal["left", "right"] = "left"
+    # Nothing is generated, so a prompt may be longer than the context.
+    only_counts: bool = False
     # Repeat a raw prompt before the answer, scored if `logprobs` is set.
     echo: bool = False
     # Whether the tokenizer adds BOS and the like. None: to raw text, but not to a conversation.
     add_special_tokens: bool | None = None
     cache_salt: str | None = None
+    # The client's name for its end user. Only usage records read it.
+    user: str | None = None
     # Logs call prompt i `ID-i` even if there is only one.
     numbered_prompts: bool = False
     # The dialect's names for fields, for errors: {"max_tokens": "options.num_predict"}.
     spelling: Mapping[str, str] = {}
+
+    @property
+    def alternatives(self) -> int:
+        """How many an engine reports for each generated token."""
+        return len(self.logprob_token_ids or ()) or self.logprobs or 0
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it makes one job, which takes little more than its prompt."""
+        if len(self.prompts) * self.n > 1 or self.grammar or self.sampling.bad_words or self.repeats_prompt:
+            return False
+        return not isinstance(source := self.prompts[0], Conversation) or source.toolset is None
+
+    @property
+    def repeats_prompt(self) -> bool:
+        """Whether each choice begins with an `Echo`."""
+        return self.echo or self.prompt_logprobs is not None
 
     @property
     def prompt_alternatives(self) -> int | None:

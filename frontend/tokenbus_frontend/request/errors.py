@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.too_long import too_long_message
 
+BUDGET_SPENT = "insufficient_quota"
+
 
 class ApiError(Exception):
     def __init__(
@@ -55,6 +57,10 @@ def unknown_model(name: str) -> ApiError:
 
 def unavailable(message: str, code: str) -> ApiError:
     return ApiError(503, message, code=code, retry_after=1)
+
+
+def shutting_down() -> ApiError:
+    return unavailable("This frontend is shutting down", "shutting_down")
 
 
 def internal_error() -> ApiError:

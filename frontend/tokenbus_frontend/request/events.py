@@ -5,6 +5,8 @@ Every generated token id is in exactly one event, in order: the first that it gi
 next one. The events do not depend on how the tokens were grouped on the bus.
 """
 
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Literal
 
 import msgspec
@@ -12,14 +14,14 @@ import msgspec
 FinishReason = Literal["stop", "length", "tool_calls"]
 
 
-class Alternative(msgspec.Struct, gc=False):
+class Alternative(msgspec.Struct, array_like=True, gc=False):
     id: int
     # The token's own bytes, which may be part of a character.
     raw: bytes
     logprob: float
 
 
-class TokenLogprob(msgspec.Struct, gc=False):
+class TokenLogprob(msgspec.Struct, array_like=True, gc=False):
     id: int
     # With `logprobs_cover="answer"`, only the bytes that are in the answer.
     raw: bytes
@@ -32,18 +34,66 @@ class TokenLogprob(msgspec.Struct, gc=False):
     rank: int | None = None
 
 
+_pack = msgspec.msgpack.Encoder().encode
+_unpack = msgspec.msgpack.Decoder(list[TokenLogprob]).decode
+_ENTRIES_PER_BATCH = 32
+_BATCH_OVERHEAD = 56
+
+
+def unpacked_bytes(alternatives: int) -> int:
+    """Of one position's scores, as Python objects."""
+    return 256 + 80 * alternatives
+
+
+class PackedLogprobs:
+    """Many entries, in a sixth of the memory. They are unpacked a few at a time, as they are read."""
+
+    __slots__ = ("_batches", "_length", "size")
+
+    def __init__(self, entries: Iterable[TokenLogprob] = ()) -> None:
+        self._batches: list[bytes] = []
+        self._length = 0
+        # In bytes.
+        self.size = 0
+        self.extend(entries)
+
+    def extend(self, entries: Iterable[TokenLogprob]) -> None:
+        if isinstance(entries, PackedLogprobs):
+            self._batches += entries._batches
+            self._length += entries._length
+            self.size += entries.size
+            return
+        rest = iter(entries)
+        while batch := list(islice(rest, _ENTRIES_PER_BATCH)):
+            self._batches.append(packed := _pack(batch))
+            self._length += len(batch)
+            self.size += len(packed) + _BATCH_OVERHEAD
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[TokenLogprob]:
+        return chain.from_iterable(map(_unpack, self._batches))
+
+    def __contains__(self, entry: object) -> bool:
+        return any(entry == each for each in self)
+
+
+Logprobs = list[TokenLogprob] | PackedLogprobs
+
+
 class Event(msgspec.Struct, gc=False):
     choice: int
     text: str
     token_ids: list[int]
     # None exactly if the request asked for no logprobs.
-    logprobs: list[TokenLogprob] | None
+    logprobs: Logprobs | None
 
 
 class Echo(Event, gc=False):
     """The prompt, repeated. It has no `token_ids`, and no text if only `prompt_logprobs` was asked for."""
 
-    prompt_logprobs: list[TokenLogprob] | None = None
+    prompt_logprobs: Logprobs | None = None
 
 
 class Text(Event, gc=False):

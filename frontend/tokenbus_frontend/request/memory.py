@@ -5,8 +5,9 @@ import contextlib
 import sys
 from collections import Counter
 from collections.abc import AsyncIterator
+from contextvars import ContextVar
 
-from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.errors import ApiError, shutting_down
 
 # A key may hold this many times what it leaves free, so every further key finds room. An answer that is
 # being generated may go further than a newcomer, since its loss would waste a worker's time.
@@ -34,6 +35,11 @@ class Memory:
                 del self.waiting[claim]
                 granted.set_result(None)
 
+    def close(self) -> None:
+        for _, granted in self.waiting.values():
+            if not granted.done():
+                granted.set_exception(shutting_down())
+
     def is_hopeless(self, claim: "Claim") -> bool:
         """Whether too many wait before it, or all that hold the memory that it lacks are waiting too."""
         fellows = [other for other in self.waiting if other.owner == claim.owner]
@@ -44,7 +50,7 @@ class Memory:
         return claim.size > 0 and claim.size + sum(other.size for other in stuck) == held
 
     def is_mostly_held_by(self, owner: str) -> bool:
-        return bool(owner) and 2 * self.by_owner[owner] >= self.used
+        return bool(owner) and 2 * self.by_owner[owner] > self.used
 
 
 class Claim:
@@ -90,7 +96,7 @@ class Claim:
             memory.waiting.pop(self, None)
 
     def grow_now(self, more: int) -> None:
-        """For an answer that is being generated, which cannot wait. Raises as `grow` does."""
+        """For what cannot wait, such as an answer that is being generated. Raises as `grow` does."""
         if not self.try_to_grow(more, _TO_GO_ON):
             raise self._refusal(more, self._memory.size * _TO_GO_ON // (_TO_GO_ON + 1))
 
@@ -101,6 +107,11 @@ class Claim:
         memory.by_owner[self.owner] -= less
         if memory.waiting:
             memory.wake()
+
+    def release(self) -> None:
+        """At its request's end. A task that outlives the request can then take nothing for good."""
+        self.shrink(self.size)
+        self._memory = _UNLIMITED
 
     @contextlib.asynccontextmanager
     async def borrowing(self, more: int) -> AsyncIterator[None]:
@@ -126,7 +137,10 @@ class Claim:
 
 def unlimited_claim() -> Claim:
     """For a request that passes no gate."""
-    return Claim(_UNLIMITED)
+    return _UNLIMITED_CLAIM
 
 
 _UNLIMITED = Memory(sys.maxsize, 0)
+_UNLIMITED_CLAIM = Claim(_UNLIMITED)
+# That of the request which is being served, for the store.
+current_claim = ContextVar("claim", default=_UNLIMITED_CLAIM)

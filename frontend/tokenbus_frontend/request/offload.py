@@ -1,6 +1,7 @@
-"""Moves work off the event loop once it would hold up other streams."""
+"""Keeps long work from holding up other streams: it goes to a thread, or takes turns on the event loop."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from contextvars import ContextVar, copy_context
@@ -18,18 +19,65 @@ BYTES_TO_PARSE = 128 * 1024
 CHOICES_TO_SET_UP = 256
 _TOKENS_TO_RENDER = 32 * 1024
 _LOGPROBS_TO_RENDER = 4096
-# Each key has this many in the threads' queue at most, so keys take turns.
-_THREADS_FOR_A_KEY = 2
+# What a key's requests may bring to one turn of the event loop. Any request counts as some bytes more.
+# Short turns cost a system call for each request, so they are only for while keys compete.
+_BYTES_IN_A_TURN = 2**20
+_BYTES_IN_A_CONTESTED_TURN = 64 * 1024
+_BYTES_OF_A_REQUEST = 6 * 1024
+_CONTEST_SECONDS = 10.0
 
 # The name of the API key whose request is being served.
 current_owner = ContextVar("owner", default="")
-_turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+
+class Turns:
+    """Lets each key have only so many in a queue that all share, so that keys take turns in it."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._by_owner: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+    def take(self) -> asyncio.Semaphore:
+        return self._by_owner.setdefault(current_owner.get(), asyncio.Semaphore(self._most))
+
+
+class _LoopShares:
+    def __init__(self) -> None:
+        self._brought_to_this_turn: dict[str, int] = {}
+        self._latest_owner: str | None = None
+        self._contested_until = 0.0
+
+    async def take(self, size: int) -> None:
+        """Before work that is too small for a thread. Many such requests at once would still add up."""
+        owner, brought, now = current_owner.get(), self._brought_to_this_turn, time.monotonic()
+        if self._latest_owner not in (owner, None):
+            self._contested_until = now + _CONTEST_SECONDS
+        self._latest_owner = owner
+        most = _BYTES_IN_A_CONTESTED_TURN if now < self._contested_until else _BYTES_IN_A_TURN
+        # Not a queue, which would wake one request in each turn, and so cost each its own write.
+        while brought.get(owner, 0) >= most:
+            await asyncio.sleep(0)
+        if not brought:
+            asyncio.get_running_loop().call_soon(brought.clear)
+        brought[owner] = brought.get(owner, 0) + size + _BYTES_OF_A_REQUEST
+
+
+share_the_loop = _LoopShares().take
+_thread_turns = Turns(2)
+_step_turns = Turns(1)
+# Weak, since a lock belongs to one event loop.
+_step_lines: WeakValueDictionary[None, asyncio.Lock] = WeakValueDictionary()
+
+
+async def wait_for_turn() -> None:
+    """Before each short step of long work on the loop. A bare `sleep(0)` would join everybody's steps."""
+    async with _step_turns.take(), _step_lines.setdefault(None, asyncio.Lock()):
+        await asyncio.sleep(0)
 
 
 async def run_aside(work: Callable[[], T]) -> T:
     """A thread cannot be stopped, so a request that is cancelled keeps its turn and its memory until then."""
-    owner = current_owner.get()
-    async with _turns.setdefault(owner, asyncio.Semaphore(_THREADS_FOR_A_KEY)) if owner else nullcontext():
+    async with _thread_turns.take() if current_owner.get() else nullcontext():
         running = asyncio.get_running_loop().run_in_executor(None, copy_context().run, work)
         try:
             return await asyncio.shield(running)
@@ -52,7 +100,7 @@ def is_much_to_render(request: GenerationRequest, usage: Usage) -> bool:
     tokens = usage.completion_tokens + (usage.prompt_tokens * request.n if request.echo else 0)
     if request.logprobs is None:
         return tokens > _TOKENS_TO_RENDER
-    return tokens * (1 + (len(request.logprob_token_ids or ()) or request.logprobs)) > _LOGPROBS_TO_RENDER
+    return tokens * (1 + request.alternatives) > _LOGPROBS_TO_RENDER
 
 
 def conversation_length(request: GenerationRequest) -> int:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection
 
+from msgspec.structs import replace
+
 from tokenbus_frontend.request import Conversation, GenerationRequest, Sampling, Tool, Toolset
 from tokenbus_frontend.request.errors import invalid
 
@@ -23,6 +25,8 @@ MAX_LOGIT_BIAS = 100
 MAX_LOGPROBS = 20
 MAX_CACHE_SALT_CHARACTERS = 1024
 MAX_GRAMMAR_CHARACTERS = 2**20
+# In JSON that a body has as a string, which the limits on the body's own values do not see.
+MAX_VALUES_IN_TEXT = 250_000
 
 _INT32_MAX = 2**31 - 1
 _INT64_MAX = 2**63 - 1
@@ -58,6 +62,8 @@ def validate(request: GenerationRequest) -> None:
         _check_text(spell("cache_salt"), request.cache_salt, MAX_CACHE_SALT_CHARACTERS)
     if request.grammar is not None and request.grammar.kind != "json_object":
         _check_text(spell("grammar"), request.grammar.source, MAX_GRAMMAR_CHARACTERS)
+    if request.grammar is not None and (pattern := request.grammar.whitespace_pattern):
+        _check_text("structured_outputs.whitespace_pattern", pattern, MAX_GRAMMAR_CHARACTERS)
 
 
 def validate_sampling(sampling: Sampling, spell: Spell) -> None:
@@ -88,6 +94,10 @@ def validate_conversation(conversation: Conversation, field: str = "messages") -
         raise invalid("continue_final_message", "cannot be combined with `add_generation_prompt`")
     if conversation.toolset is not None:
         _check_toolset(conversation.toolset)
+
+
+def most_values_in(json_text: str) -> int:
+    return 1 + sum(map(json_text.count, ",:[{"))
 
 
 def _check_logprobs(request: GenerationRequest) -> None:
@@ -141,9 +151,13 @@ def _check_prompts(request: GenerationRequest) -> None:
     if (choices := len(request.prompts) * request.n) > MAX_CHOICES:
         problem = f"times the number of prompts may be at most {MAX_CHOICES}, got {choices}"
         raise invalid(request.spell("n"), problem)
+    checked = None
     for prompt in request.prompts:
         if isinstance(prompt, Conversation):
-            validate_conversation(prompt, request.spell("messages"))
+            # A batch shares its tools.
+            unchecked = replace(prompt, toolset=None) if checked and prompt.toolset is checked else prompt
+            validate_conversation(unchecked, request.spell("messages"))
+            checked = prompt.toolset
         elif prompt == []:
             raise invalid(field, "must not have an empty list of token ids")
 

@@ -1,10 +1,14 @@
 """A frontend's life: listen, find the workers, serve, then drain."""
 
 import asyncio
+import ctypes
 import functools
 import gc
 import logging
+import platform
 import socket
+import sys
+from typing import cast
 
 from tokenbus_frontend.console.admin import fleet_routes
 from tokenbus_frontend.http.protocol import HttpProtocol
@@ -20,6 +24,10 @@ logger = logging.getLogger(__name__)
 # Longer than load balancers keep an idle connection, so that they never reuse one that is being closed.
 _IDLE_CONNECTION_SECONDS = 620
 _OBJECTS_PER_COLLECTION = 5000
+# After each system call, the event loop waits this long for a busy thread. The default is five times it.
+_THREAD_SWITCH_SECONDS = 0.001
+# By mallopt's numbers: the free top of the heap to keep, the size from which blocks are mapped, and arenas.
+_MALLOC_OPTIONS = {-1: 8 * 2**20, -3: 2**20, -8: 2}
 
 
 def run_frontend(settings: FrontendSettings) -> int:
@@ -42,6 +50,13 @@ def _spare_the_collector() -> None:
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
 
 
+def _give_back_large_blocks() -> None:
+    """glibc would learn to keep blocks of up to 32 MB, in a heap for each thread, beyond any budget."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
+
+
 class Frontend:
     def __init__(self, settings: FrontendSettings, stop: Stop) -> None:
         self._settings = settings
@@ -51,7 +66,9 @@ class Frontend:
         app = make_app(self._services, self._is_ready)
         self._server = WebServer(
             app,
-            http=functools.partial(HttpProtocol, settings.body_timeout_seconds, self._services.room),
+            http=functools.partial(
+                HttpProtocol, settings.body_timeout_seconds, self._services.room, self._services.memory
+            ),
             timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
             timeout_lame_duck=min(settings.lame_duck_seconds, settings.drain_seconds),
         )
@@ -59,6 +76,8 @@ class Frontend:
     async def run(self, listener: socket.socket, admin: socket.socket | None) -> int:
         settings = self._settings
         _spare_the_collector()
+        _give_back_large_blocks()
+        sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
         drop_stalled_clients(listener, settings.client_timeout_seconds)
         # Its own task, since the bus is needed until the last request has ended.
         fleet = asyncio.create_task(self._run_services())
@@ -71,15 +90,26 @@ class Frontend:
             ):
                 logger.info("Frontend %s is listening on %s:%d", self._fleet.id, *listener.getsockname()[:2])
                 await first_of(asyncio.shield(fleet), asyncio.shield(serving), self._drain_when_asked())
-                self._fleet.close()
+                self._end_open_requests()
         finally:
             fleet.cancel()
             self._services.observer.close()
+            await self._services.gate.close()
             await asyncio.gather(self._fleet.bus.close(), self._services.store_bus.close())
         return 0
 
     async def _run_services(self) -> None:
-        await asyncio.gather(self._fleet.run(), self._services.store_bus.connect(), self._services.gate.run())
+        services = self._services
+        await asyncio.gather(
+            self._fleet.run(), services.store_bus.connect(), services.gate.run(), services.names.run()
+        )
+
+    def _end_open_requests(self) -> None:
+        """With an error that invites a retry, however far each has come."""
+        self._fleet.close()
+        self._services.memory.close()
+        for connection in self._server.server_state.connections:
+            cast(HttpProtocol, connection).give_up_on_body()
 
     def _is_ready(self) -> bool:
         return self._fleet.is_discovered and not self._stop.drain.is_set()

@@ -19,7 +19,7 @@ from tokenbus_frontend.pipeline.dialect import ErrorShape, GeneratingRoute, Rout
 from tokenbus_frontend.pipeline.services import Services
 from tokenbus_frontend.pipeline.socket_route import OpenTurn, SocketRoute, SocketTurn
 from tokenbus_frontend.request.errors import ApiError, internal_error, unavailable
-from tokenbus_frontend.request.memory import Claim
+from tokenbus_frontend.request.memory import Claim, current_claim
 from tokenbus_frontend.request.offload import current_owner
 
 logger = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ class SocketEndpoint:
 
         async def accept(_: Pipeline) -> None:
             services.gate.check_socket(handshake)
-            socket.accept(handshake, send)
+            socket.accept(handshake, send, Claim(services.memory, handshake.owner))
 
         await _attend(services, handshake, accept, Writer(send, handshake), route.error_shape)
         if handshake.status != 101:
@@ -117,6 +117,7 @@ async def _attend(
             raise unavailable("The server has too many connections", "too_many_connections")
         visit.claim = Claim(services.memory, visit.owner)
         current_owner.set(visit.owner)
+        current_claim.set(visit.claim)
         await answer(Pipeline(services, visit))
     except ClientDisconnect:
         visit.has_hung_up = True
@@ -131,4 +132,4 @@ async def _attend(
     finally:
         services.gate.leave(visit)
         services.observer.left(visit)
-        visit.claim.shrink(visit.claim.size)
+        visit.claim.release()

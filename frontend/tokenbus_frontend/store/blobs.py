@@ -9,11 +9,13 @@ import base64
 from dataclasses import dataclass
 from datetime import datetime
 
-from tokenbus_frontend.store.stream import Reply, Stream
+from tokenbus_frontend.request.memory import current_claim
+from tokenbus_frontend.store.stream import NO_MESSAGE, Reply, Stream
 
 _LARGEST_PIECE = 256 * 1024
-_NO_MESSAGE = (10037,)
 _ALREADY_DELETED = (10037, 10043, 10057)
+# Of a value as it is read: in base64, in pieces and whole.
+_COPIES = 3
 
 
 @dataclass(frozen=True)
@@ -29,21 +31,23 @@ class Blobs:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 
-    async def put(self, key: str, data: bytes) -> None:
+    async def put(self, key: str, data: bytes) -> list[int]:
+        """Returns the sequence numbers of its messages."""
         # Half, since a piece is read back in base64, inside JSON.
         largest = min(self._stream.bus.client.max_payload // 2, _LARGEST_PIECE)
         count = len(data) // largest + 1
         size = len(data) // count + 1
         rest = [(f"{key}.{count}-{at}", data[at * size : (at + 1) * size]) for at in range(1, count)]
-        await asyncio.gather(*[self._stream.publish(*piece) for piece in rest])
+        sequences = await asyncio.gather(*[self._stream.publish(*piece) for piece in rest])
         # Last, so that a reader who finds it finds the rest.
-        await self._stream.publish(f"{key}.0", count.to_bytes(4) + data[:size])
+        return [await self._stream.publish(f"{key}.0", count.to_bytes(4) + data[:size]), *sequences]
 
     async def get(self, key: str) -> Blob | None:
         if not (first := await self._message(f"{key}.0")):
             return None
         head = base64.b64decode(first["data"])
         count = int.from_bytes(head[:4])
+        current_claim.get().grow_now(_COPIES * count * len(head))
         rest = await asyncio.gather(*[self._message(f"{key}.{count}-{at}") for at in range(1, count)])
         if not all(rest):
             return None
@@ -52,11 +56,14 @@ class Blobs:
         return Blob(key, data, written_at, [message["seq"] for message in (first, *rest)])
 
     async def delete(self, blob: Blob) -> None:
-        for sequence in blob.sequences:
+        await self.delete_messages(blob.sequences)
+
+    async def delete_messages(self, sequences: list[int]) -> None:
+        for sequence in sequences:
             await self._stream.call("MSG.DELETE", {"seq": sequence, "no_erase": True}, _ALREADY_DELETED)
 
     async def _message(self, key: str) -> Reply:
         # The leader answers this call, unlike a direct get, so another frontend's write is always seen.
         query = {"last_by_subj": f"{self._stream.prefix}.{key}"}
-        message: Reply = (await self._stream.call("MSG.GET", query, _NO_MESSAGE)).get("message", {})
+        message: Reply = (await self._stream.call("MSG.GET", query, NO_MESSAGE)).get("message", {})
         return message

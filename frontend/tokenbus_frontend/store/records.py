@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from tokenbus_frontend.request.errors import unavailable
+from tokenbus_frontend.request.meter import spend
 
 Json = dict[str, Any]
 Record = TypeVar("Record")
@@ -14,6 +15,10 @@ Kind = Literal["response", "turn", "continued"]
 
 VERSION = 1
 _MOST_LINKS = 256
+_PIECE_BYTES = 2**20
+# What a parsed value takes beyond its text, which is itself held in pieces, whole and parsed.
+_VALUE_BYTES = 48
+_COPIES = 3
 
 
 class Turn(msgspec.Struct):
@@ -51,4 +56,10 @@ def unpack(data: bytes, shape: type[Record]) -> Record:
     if data[0] != VERSION:
         message = f"The response was stored in format {data[0]}, by a newer release than this frontend's"
         raise unavailable(message, "store_format_too_new")
-    return msgspec.json.decode(zlib.decompress(data[1:]), type=shape)
+    # In pieces, since a record can be a thousand times its stored size.
+    inflater, rest, text = zlib.decompressobj(), data[1:], bytearray()
+    while piece := inflater.decompress(rest, _PIECE_BYTES):
+        spend(_COPIES * len(piece) + _VALUE_BYTES * (piece.count(b",") + piece.count(b":")))
+        text += piece
+        rest = inflater.unconsumed_tail
+    return msgspec.json.decode(text, type=shape)

@@ -2,14 +2,18 @@
 
 import asyncio
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from tokenbus_frontend.request.errors import ApiError
-from tokenbus_frontend.request.offload import BYTES_TO_PARSE, run_aside, run_aside_if
+from tokenbus_frontend.request.memory import current_claim
+from tokenbus_frontend.request.meter import run_metered
+from tokenbus_frontend.request.offload import BYTES_TO_PARSE, run_aside
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_frontend.store.blobs import Blob, Blobs
+from tokenbus_frontend.store.holdings import Holdings
 from tokenbus_frontend.store.records import Json, Record, Turn, key, links_after, pack, unpack
-from tokenbus_frontend.store.stream import Stream
+from tokenbus_frontend.store.stream import Reply, Stream
 from tokenbus_protocol.process.bus import Bus
 
 # Going on with a conversation renews the turns that are older than this share of the expiry. JetStream
@@ -34,9 +38,10 @@ class History:
 class ResponseStore:
     def __init__(self, settings: FrontendSettings, bus: Bus) -> None:
         self._expiry = settings.store_expiry_seconds
-        self._max_bytes = settings.store_max_bytes
-        self.stream = Stream(bus, self._expiry * (1 + _RENEWAL_SHARE), self._max_bytes)
+        max_age = self._expiry * (1 + _RENEWAL_SHARE)
+        self.stream = Stream(bus, max_age, settings.store_max_bytes)
         self._blobs = Blobs(self.stream)
+        self._holdings = Holdings(self.stream, max_age)
 
     async def save(
         self, owner: str, response: Json, input: list[Json], output: list[Json], history: History
@@ -44,11 +49,18 @@ class ResponseStore:
         id = response["id"]
         turn = Turn(id, len(history.turns), links_after(history.turns), input, output)
         turn_data, response_data = await run_aside(lambda: (pack(turn), pack(response)))
-        self._check_size(len(turn_data) + len(response_data) + sum(len(blob.data) for blob in history.blobs))
-        renewals = [self._blobs.put(blob.key, blob.data) for blob in await self._fading(history)]
-        await asyncio.gather(self._blobs.put(key(owner, id, "turn"), turn_data), *renewals)
-        # Last, so that a response that can be found is whole.
-        await self._blobs.put(key(owner, id, "response"), response_data)
+        info = await self.stream.call("INFO", {})
+        size = len(turn_data) + len(response_data)
+        self._check_size(size + sum(len(blob.data) for blob in history.blobs))
+        renewed = {blob.key: blob.data for blob in self._fading(history, owner, info["state"])}
+        size += sum(map(len, renewed.values()))
+        saving = self._holdings.saving(owner, size, key(owner, id, "continued"), info)
+        async with saving if owner else nullcontext(list[int]()) as sequences:
+            turns = {key(owner, id, "turn"): turn_data} | renewed
+            for written in await asyncio.gather(*[self._blobs.put(*each) for each in turns.items()]):
+                sequences += written
+            # Last, so that a response that can be found is whole.
+            sequences += await self._blobs.put(key(owner, id, "response"), response_data)
 
     async def response(self, owner: str, id: str) -> Json:
         return (await _unpack_all([await self._response_blob(owner, id)], Json))[0]
@@ -95,13 +107,12 @@ class ResponseStore:
             raise _not_found(id)
         return History(await _unpack_all([blob], Turn), [blob])
 
-    async def _fading(self, history: History) -> list[Blob]:
+    def _fading(self, history: History, owner: str, state: Reply) -> list[Blob]:
         """The turns that age, or else the size cap, will take soonest."""
-        if not history.blobs:
-            return []
-        state = (await self.stream.call("INFO", {}))["state"]
-        is_filling = state["bytes"] > self._max_bytes / 2
+        is_filling = state["bytes"] > self.stream.max_bytes / 2
         safe_sequence = state["last_seq"] - state["messages"] // 2 if is_filling else state["first_seq"]
+        if is_filling and (dropped := self._holdings.dropped_up_to(owner)):
+            safe_sequence = (dropped + state["last_seq"]) // 2
         safe_time = time.time() - self._expiry * _RENEWAL_SHARE
         return [
             blob
@@ -110,14 +121,16 @@ class ResponseStore:
         ]
 
     def _check_size(self, size: int) -> None:
-        if size > (most := int(self._max_bytes * _CONVERSATION_SHARE)):
+        if size > (most := int(self.stream.max_bytes * _CONVERSATION_SHARE)):
             message = f"The conversation takes {size} bytes, but --store-max-bytes lets one take {most}"
             raise ApiError(413, message, field="store", code="too_large_to_store")
 
 
 async def _unpack_all(blobs: list[Blob], shape: type[Record]) -> list[Record]:
     is_large = sum([len(blob.data) for blob in blobs]) > BYTES_TO_PARSE
-    return await run_aside_if(is_large, lambda: [unpack(blob.data, shape) for blob in blobs])
+    return await run_metered(
+        current_claim.get(), is_large, lambda: [unpack(blob.data, shape) for blob in blobs]
+    )
 
 
 def _not_found(id: str) -> ApiError:

@@ -1,35 +1,42 @@
-"""The JetStream stream: finding or making it, and requests that outlast a short outage."""
+"""Requests to a JetStream stream. They outlast a short outage, and fail at once in a long one."""
 
 import asyncio
 import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import nats.errors
 import orjson
 
 from tokenbus_frontend.request.errors import ApiError, unavailable
+from tokenbus_frontend.store.provision import SMALLEST, STREAM_NOT_FOUND, provide
+from tokenbus_frontend.store.provision import Refusal as Refusal
+from tokenbus_frontend.store.provision import Reply as Reply
 from tokenbus_protocol.process.bus import Bus
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
-Reply = dict[str, Any]
 
 # Long enough for a NATS cluster to elect a leader.
 _RETRY_SECONDS = 15.0
 _REQUEST_SECONDS = 2.0
 _PAUSE_SECONDS = 0.2
 _RECHECK_SECONDS = 5.0
+_SECONDS_ON_A_FAILING_SERVER = 5.0
+# A frozen or restarting server loses the connection before it has ignored this many requests in a row.
+_SILENCES_OF_A_STUCK_SERVER = 3
 _MOST_IN_FLIGHT = 64
-_REPLICAS = 3
 
 # JetStream's error codes.
+NO_MESSAGE = (10037,)
 _NOT_ENABLED = (10039, 10076)
-_STREAM_NOT_FOUND = 10059
-_TOO_FEW_SERVERS = (10005, 10023, 10074)
+_LIMIT_REACHED = (10002, 10023)
+_WRITE_FAILED = 10077
+
+_IF_FULL = "If its disk is full, make room and restart NATS"
 
 
 class Purpose(NamedTuple):
@@ -48,12 +55,8 @@ class Purpose(NamedTuple):
 RESPONSES = Purpose("responses", "response store", "--store-max-bytes")
 
 
-class Refusal(Exception):
-    """JetStream's own error."""
-
-    def __init__(self, error: Reply) -> None:
-        super().__init__(error.get("description", "unknown error"))
-        self.code = error.get("err_code")
+class _Silence(TimeoutError):
+    """No answer came, on a connection that was up."""
 
 
 _FAILURES = (Refusal, nats.errors.Error, OSError)
@@ -73,22 +76,25 @@ class Stream:
         self.name = f"{bus.subjects.namespace}_{purpose.name}"
         self.prefix = f"{bus.subjects.namespace}.{purpose.name}"
         self._purpose = purpose
-        self._limits = {"max_age": int(max_age_seconds * 1000) * 10**6, "max_bytes": max_bytes}
-        self._is_open = False
+        # Less than was asked for, once it has been opened on a JetStream that is too small.
+        self.max_bytes = self._wanted_bytes = max_bytes
+        self._max_age = int(max_age_seconds * 1000) * 10**6
+        self._is_open = self._was_open = False
         self._opening = asyncio.Lock()
         self._slots = asyncio.Semaphore(_MOST_IN_FLIGHT)
         self._check: asyncio.Task[None] | None = None
-        self._failed_at: float | None = None
+        # Set from when a request gives up until the stream opens again.
+        self._outage: ApiError | None = None
+        self._failed_at = self._moved_at = 0.0
         self._last_problem = ""
 
     async def is_available(self) -> bool:
         """Waits only until the first failure. From then on it looks again in the background."""
         if not self._is_open:
-            is_due = self._failed_at is None or time.monotonic() - self._failed_at > _RECHECK_SECONDS
-            if is_due and (self._check is None or self._check.done()):
-                self._check = asyncio.create_task(self._open_quietly())
-            if self._failed_at is None and self._check is not None:
-                await asyncio.wait([self._check], timeout=_REQUEST_SECONDS)
+            if self._outage is None:
+                await asyncio.wait([self._checking()], timeout=_REQUEST_SECONDS)
+            elif time.monotonic() - self._failed_at > _RECHECK_SECONDS:
+                self._checking()
         return self._is_open
 
     async def require(self) -> None:
@@ -115,63 +121,90 @@ class Stream:
 
     async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Every attempt is safe to repeat."""
-        deadline = time.monotonic() + _RETRY_SECONDS
-        while True:
+        if self._outage is not None:
+            await asyncio.wait([self._checking()], timeout=_PAUSE_SECONDS)
+        began, silences = time.monotonic(), 0
+        while (outage := self._outage) is None:
             try:
                 await self._open()
                 return await attempt()
-            except ApiError as error:
-                raise self._failed(error) from None
             except _FAILURES as failure:
+                if self._is_open and _is_full(failure):
+                    # No outage: what is stored can still be read, and deleted.
+                    raise self._logged(self._unavailable(f"it cannot write: {failure}. {_IF_FULL}")) from None
                 if isinstance(failure, nats.errors.NoRespondersError) or _is_missing(failure):
                     # NATS came back without its data, or without JetStream.
                     self._is_open = False
-                if time.monotonic() > deadline:
-                    message = f"The {self._purpose.title} (NATS JetStream) is unavailable: {failure}"
-                    raise self._failed(unavailable(message, "store_unavailable")) from None
-            await asyncio.sleep(_PAUSE_SECONDS)
+                silences = silences + 1 if isinstance(failure, _Silence) else 0
+                is_lone_server = self.bus.client.is_connected and not self.bus.client.is_on_a_cluster
+                is_stuck = silences >= _SILENCES_OF_A_STUCK_SERVER and is_lone_server
+                if is_stuck or time.monotonic() - began > _RETRY_SECONDS:
+                    self._give_up(failure)
+                else:
+                    await self._leave_server_if_failing_since(began)
+                    await asyncio.sleep(_PAUSE_SECONDS)
+            except ApiError as error:
+                self._give_up(error)
+        # A copy, since one that is raised gathers a traceback, which holds its request.
+        raise ApiError(outage.status, outage.message, code=outage.code, retry_after=outage.retry_after)
 
-    def _failed(self, error: ApiError) -> ApiError:
-        self._is_open, self._failed_at = False, time.monotonic()
+    async def _leave_server_if_failing_since(self, began: float) -> None:
+        """A server that is cut off from its cluster, or whose disk is stuck, keeps its clients."""
+        now, client = time.monotonic(), self.bus.client
+        if client.is_on_a_cluster and now - max(began, self._moved_at) > _SECONDS_ON_A_FAILING_SERVER:
+            self._moved_at = now
+            await client.force_reconnect()
+
+    def _give_up(self, failure: Exception) -> None:
+        error = failure if isinstance(failure, ApiError) else self._unavailable(str(failure) or "it is slow")
+        error.__traceback__ = error.__context__ = None
+        self._is_open, self._outage, self._failed_at = False, self._logged(error), time.monotonic()
+
+    def _unavailable(self, cause: str) -> ApiError:
+        message = f"The {self._purpose.title} (NATS JetStream) is unavailable: {cause}"
+        return unavailable(message, "store_unavailable")
+
+    def _logged(self, error: ApiError) -> ApiError:
         if error.message != self._last_problem:
             self._last_problem = error.message
             logger.warning("%s", error.message)
         return error
 
-    async def _open_quietly(self) -> None:
-        with contextlib.suppress(ApiError):
-            await self.require()
+    def _checking(self) -> asyncio.Task[None]:
+        if self._check is None or self._check.done():
+            self._check = asyncio.create_task(self._try_to_open())
+        return self._check
+
+    async def _try_to_open(self) -> None:
+        if self._outage is None:
+            with contextlib.suppress(ApiError):
+                await self.require()
+            return
+        try:
+            await self._open()
+        except ApiError as error:
+            self._give_up(error)
+        except _FAILURES as failure:
+            # A stuck server drops the connection now and then, which must not hide the first cause.
+            if not (isinstance(failure, ConnectionError) and self._outage.status == 503):
+                self._give_up(failure)
+            await self._leave_server_if_failing_since(0)
 
     async def _open(self) -> None:
         if self._is_open:
             return
-        if not self._limits["max_bytes"]:
+        if not self._wanted_bytes:
             raise store_disabled("--store-max-bytes is 0")
         # With a limit, since each of many waiters could otherwise take its turn at timing out.
         async with asyncio.timeout(2 * _REQUEST_SECONDS), self._opening:
             if not self._is_open:
-                await self._find_or_create()
-                self._is_open, self._failed_at, self._last_problem = True, None, ""
+                await self._provide()
+                if self._outage is not None:
+                    logger.info("The %s is available again", self._purpose.title)
+                self._is_open = self._was_open = True
+                self._outage, self._last_problem = None, ""
 
-    async def _find_or_create(self) -> None:
-        try:
-            info = await self._api("INFO", {})
-        except (Refusal, nats.errors.NoRespondersError) as failure:
-            if _is_missing(failure):
-                await self._create(_REPLICAS)
-                return
-            if isinstance(failure, Refusal) and failure.code not in _NOT_ENABLED:
-                raise
-            raise store_disabled("NATS runs without JetStream. Start it with --jetstream") from None
-        config = info["config"] | self._limits
-        if config != info["config"]:
-            await self._api("UPDATE", config)
-        # It may have been made while a server of the cluster was away.
-        if info.get("cluster", {}).get("name") and config["num_replicas"] < _REPLICAS:
-            with contextlib.suppress(Refusal):
-                await self._api("UPDATE", config | {"num_replicas": _REPLICAS})
-
-    async def _create(self, replicas: int) -> None:
+    async def _provide(self) -> None:
         config = {
             "name": self.name,
             "subjects": [f"{self.prefix}.>"],
@@ -180,14 +213,24 @@ class Stream:
             "max_msgs_per_subject": self._purpose.messages_per_subject,
             # It must never exceed `max_age`, which a later start may shorten.
             "duplicate_window": 10**9,
-            "num_replicas": replicas,
         }
+        option = self._purpose.option or "its usual size"
         try:
-            await self._api("CREATE", config | self._limits)
-        except Refusal as refusal:
-            if replicas == 1 or refusal.code not in _TOO_FEW_SERVERS:
-                raise
-            await self._create(replicas - 1)
+            size = await provide(self._api, config, self._max_age, self._wanted_bytes)
+        except (Refusal, nats.errors.NoRespondersError) as failure:
+            if isinstance(failure, Refusal) and failure.code not in _NOT_ENABLED:
+                if not failure.is_for_size:
+                    raise
+                cause = f"JetStream has no room for {option}, nor for {SMALLEST} bytes ({failure})"
+                raise self._unavailable(f"{cause}. Give it more disk, or raise its max_file_store") from None
+            if self._was_open:
+                raise self._unavailable(f"NATS has turned JetStream off. {_IF_FULL}") from None
+            cause = "NATS runs without JetStream. Start it with --jetstream"
+            raise store_disabled(cause) if self._purpose is RESPONSES else self._unavailable(cause) from None
+        if size < self._wanted_bytes and size != self.max_bytes:
+            text = "The %s takes %d bytes, since JetStream has no room for %s (%d)"
+            logger.warning(text, self._purpose.title, size, option, self._wanted_bytes)
+        self.max_bytes = size
 
     async def _api(self, verb: str, body: Reply) -> Reply:
         return await self._request(f"$JS.API.STREAM.{verb}.{self.name}", orjson.dumps(body) if body else b"")
@@ -203,7 +246,7 @@ class Stream:
             request.add_done_callback(lambda done: done.cancelled() or done.exception())
             try:
                 if not (await asyncio.wait([request], timeout=_REQUEST_SECONDS))[0]:
-                    raise TimeoutError("NATS did not answer")
+                    raise _Silence(f"NATS does not answer. {_IF_FULL}")
             finally:
                 request.cancel()
         reply: Reply = orjson.loads(request.result().data)
@@ -213,4 +256,11 @@ class Stream:
 
 
 def _is_missing(failure: Exception) -> bool:
-    return isinstance(failure, Refusal) and failure.code == _STREAM_NOT_FOUND
+    return isinstance(failure, Refusal) and failure.code == STREAM_NOT_FOUND
+
+
+def _is_full(failure: Exception) -> bool:
+    """A store that is closed belongs to a server that is stopping, or handing the stream to another."""
+    if not isinstance(failure, Refusal):
+        return False
+    return failure.code in _LIMIT_REACHED or (failure.code == _WRITE_FAILED and "closed" not in str(failure))

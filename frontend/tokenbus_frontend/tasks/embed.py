@@ -30,7 +30,7 @@ class Embed(Task, frozen=True):
         for index, source in enumerate(request.prompts):
             assert not isinstance(source, Conversation)
             try:
-                prompts.append(builder.build(source))
+                prompts.append(model.prompts.kept(builder.build(source), is_one_of_many=True))
             except ApiError as error:
                 name = f"{field}[{index}]" if request.numbered_prompts else field
                 raise error.spelled({"prompt": name}) from None

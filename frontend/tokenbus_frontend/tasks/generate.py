@@ -7,6 +7,7 @@ from tokenbus_frontend.model import refuse_hopeless as refuse_hopeless  # Releas
 from tokenbus_frontend.model.task import Output, Task
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import GenerationRequest
+from tokenbus_frontend.request.meter import spend
 from tokenbus_frontend.tasks.infill import infill_prompt
 from tokenbus_frontend.tasks.jobs import make_jobs
 from tokenbus_protocol.job import Job
@@ -39,6 +40,8 @@ class Generate(Task, frozen=True):
     def output(
         self, choice: int, request: GenerationRequest, model: Model, prompt: Prompt, job: Job
     ) -> Output:
+        # Each reads through the text that it is to continue.
+        spend()
         return model.outputs.choice(choice, request, prompt, job)
 
 

@@ -1,7 +1,10 @@
 """Prompts for the text between a prefix and a suffix, which code models are trained to fill in."""
 
+import sys
+
 from tokenbus_frontend.request import PromptSource
 from tokenbus_frontend.request.errors import invalid
+from tokenbus_frontend.request.meter import spend
 
 # The tokens before the prefix, before the suffix, and before the middle.
 _MARKERS = (
@@ -21,4 +24,5 @@ def infill_prompt(prefix: PromptSource, suffix: str, added_tokens: frozenset[str
         raise invalid("suffix", problem, code="unsupported_by_model")
     if not isinstance(prefix, str):
         raise invalid("suffix", "needs a prompt of text")
+    spend(sys.getsizeof(prefix) + sys.getsizeof(suffix))
     return f"{markers[0]}{prefix}{markers[1]}{suffix}{markers[2]}"

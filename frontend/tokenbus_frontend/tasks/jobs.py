@@ -5,9 +5,13 @@ from typing import Any
 import msgspec
 
 from tokenbus_frontend.grammar.turn import turn_grammar
+from tokenbus_frontend.output.decoder import active_toolset
 from tokenbus_frontend.prompt.prompt import Prompt
+from tokenbus_frontend.prompt.tokenizer import utf8_size
 from tokenbus_frontend.request import Conversation, GenerationRequest, PromptSource
 from tokenbus_frontend.request.errors import invalid, prompt_too_long, unsupported
+from tokenbus_frontend.request.events import unpacked_bytes
+from tokenbus_frontend.request.meter import Scratch, spend
 from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.formats.reading.regions import ResponseFormat
 from tokenbus_protocol.job import JOB_OPTIONS, Grammar, Job
@@ -27,6 +31,11 @@ _ENGINE_FIELDS = (
     "allowed_token_ids",
 )
 _RANDOM_SEED = -1
+# In a job as it is sent, and in the state of a choice's output.
+_SENT_ID_BYTES = 4
+_CHOICE_BYTES = 4096
+_STOP_BYTES = 320
+_ENTRY_BYTES = 64
 _NOT_HEEDED = (
     "is not supported by this model's workers: they are of an older release, "
     "or their engine's options rule it out"
@@ -55,11 +64,13 @@ def make_jobs(
         fields["logprob_token_ids"] = list(dict.fromkeys(request.logprob_token_ids))
     jobs = []
     for source, prompt in zip(request.prompts, prompts, strict=True):
+        max_tokens = _max_tokens(request, prompt, card, defaults.get("max_tokens"))
+        grammar = _grammar(request, source, prompt, card, response_format)
         job = Job(
             prompt=prompt.segments or [prompt.token_ids],
-            max_tokens=_max_tokens(request, prompt, card, defaults.get("max_tokens")),
+            max_tokens=max_tokens,
             seed=_seed(request, 0),
-            grammar=_grammar(request, source, prompt, card, response_format),
+            grammar=grammar,
             logprobs=request.logprobs,
             prompt_logprobs=request.prompt_alternatives,
             cache_salt=request.cache_salt,
@@ -71,9 +82,27 @@ def make_jobs(
         for option in fields.keys() & JOB_OPTIONS:
             if fields[option] and option not in card.job_options:
                 raise unsupported(request.spell(option), _NOT_HEEDED)
+        if request.n > 1 or len(prompts) > 1 or grammar or job.prompt_logprobs is not None:
+            spend(_size_of_choices(request, source, prompt, job))
         jobs.append(job)
         jobs += [msgspec.structs.replace(job, seed=_seed(request, sample)) for sample in range(1, request.n)]
     return jobs
+
+
+def _size_of_choices(request: GenerationRequest, source: PromptSource, prompt: Prompt, job: Job) -> int:
+    """Each choice of a prompt is a message of its own on the bus, and has its own reader."""
+    ids = len(prompt.token_ids) + len(job.allowed_token_ids) + sum(map(len, job.bad_words))
+    grammar = len(job.grammar.source) + len(job.grammar.whitespace_pattern or "") if job.grammar else 0
+    size = _CHOICE_BYTES + _SENT_ID_BYTES * (ids + 3 * len(job.logit_bias)) + grammar
+    if stops := request.sampling.stop:
+        size += _STOP_BYTES * len(stops) + utf8_size("".join(stops))
+    if job.prompt_logprobs is not None:
+        size += len(prompt.token_ids) * unpacked_bytes(job.prompt_logprobs)
+    if job.stop_token_ids:
+        size += _ENTRY_BYTES * len(job.stop_token_ids)
+    if toolset := active_toolset(source):
+        size += _ENTRY_BYTES * len(toolset.tools)
+    return request.n * size + grammar
 
 
 def _grammar(
@@ -88,7 +117,10 @@ def _grammar(
     if card.strict_tools and (toolset := source.toolset) and toolset.choice == "auto":
         tools = [msgspec.structs.replace(tool, strict=True) for tool in toolset.tools]
         source = msgspec.structs.replace(source, toolset=msgspec.structs.replace(toolset, tools=tools))
-    grammar = turn_grammar(response_format, source, prompt.text or "", request.grammar)
+    if source.toolset is None and request.grammar is None:
+        return None
+    with Scratch():
+        grammar = turn_grammar(response_format, source, prompt.text or "", request.grammar)
     # Engines refuse these beside a grammar, and `strict` alone is not worth a refusal.
     is_advisory = request.grammar is None and source.toolset is not None and source.toolset.choice == "auto"
     sampling = request.sampling

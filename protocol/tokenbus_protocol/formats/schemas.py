@@ -1,5 +1,7 @@
 """Looks into the JSON schemas that clients send, which need not be valid."""
 
+import re
+from itertools import islice
 from typing import Any, Protocol
 from urllib.parse import unquote
 
@@ -18,7 +20,10 @@ _KEYWORDS = {
     "array": ("items", "prefixItems", "minItems", "maxItems"),
     "object": ("properties", "required", "additionalProperties", "patternProperties"),
 }
+_PLACE = re.compile("0|[1-9][0-9]{0,8}")
 _MOST_BRANCHES = 256
+# For an anchor among the definitions, or for a way out of a circle.
+_MOST_SEARCHED = 1024
 
 
 class Tool(Protocol):
@@ -35,13 +40,16 @@ def resolve(root: dict[str, Any], reference: object) -> dict[str, Any] | None:
     target: Any = root
     if anchor:
         maps = (root.get(keyword) for keyword in ("$defs", "definitions"))
-        parts = (part for each in maps if isinstance(each, dict) for part in each.values())
+        parts = (
+            part for each in maps if isinstance(each, dict) for part in islice(each.values(), _MOST_SEARCHED)
+        )
         target = next(
             (part for part in parts if isinstance(part, dict) and part.get("$anchor") == anchor), None
         )
     for step in steps:
         if isinstance(target, list):
-            target = {str(place): part for place, part in enumerate(target)}
+            is_place = _PLACE.fullmatch(step) and int(step) < len(target)
+            target = {step: target[int(step)]} if is_place else None
         target = target.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
     return target if isinstance(target, dict) else None
 
@@ -77,10 +85,10 @@ def listed(value: Any) -> list[Any]:
 def is_circular(root: dict[str, Any]) -> bool:
     """Whether every way into the schema only leads round to a reference again."""
     waiting: list[Any] = [root]
-    seen = set()
+    seen: set[int] = set()
     while waiting:
         schema = waiting.pop()
-        if not isinstance(schema, dict):
+        if not isinstance(schema, dict) or len(seen) > _MOST_SEARCHED:
             return False
         if id(schema) not in seen:
             seen.add(id(schema))

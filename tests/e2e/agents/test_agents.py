@@ -1,6 +1,7 @@
 """Codex and Claude Code, set up as docs/clients.md says, at work on a scripted model."""
 
 import contextlib
+import re
 
 import pytest
 
@@ -84,6 +85,17 @@ def test_the_conversation_goes_on_after_a_tool_returns_an_image(server, start, k
     assert "iVBORw0KGgo" in agent.saved_history, "a PNG in base64"
     assert cached_share(server.records_of(agent, 3)[2]) >= 0.9
     server.frontend.wait_until(lambda: repairs() == before + placeholders, "the count of repairs")
+
+
+def test_with_a_route_claude_code_needs_no_model_variables(server, start):
+    agent = start(ClaudeCode)
+    agent.snippets["sh"] = re.sub(r"export \w+_MODEL=.*\n", "", agent.snippets["sh"])
+
+    assert agent.ask(script(read_answer(agent, "It is 42."))) == "It is 42."
+
+    assert {(each["model"][:7], each["served_model"]) for each in server.records_of(agent, 2)} == {
+        ("claude-", "blind")
+    }
 
 
 def test_an_image_attached_for_a_text_model_costs_codex_only_that_turn(new_agent):

@@ -100,6 +100,19 @@ def test_requests_cut_at_the_deadline_get_their_dialects_error(start, mixed):
     assert "Traceback" not in frontend.log
 
 
+def test_a_body_that_is_half_sent_when_the_drain_ends_gets_a_503(start):
+    frontend = start("--lame-duck-seconds", 0, "--drain-seconds", 0.2)
+    connection = http.client.HTTPConnection(frontend.url.removeprefix("http://"), timeout=DEADLINE_SECONDS)
+    connection.request("POST", "/v1/messages", "{", {"content-length": "100", "expect": "100-continue"})
+    assert connection.sock.recv(100).startswith(b"HTTP/1.1 100")
+    frontend.terminate()
+
+    reply = connection.getresponse()
+    assert (reply.status, reply.headers["retry-after"]) == (503, "1")
+    assert "shutting down" in json.load(reply)["error"]["message"]
+    assert frontend.wait() == 0
+
+
 def test_worker_frees_the_requests_of_a_killed_frontend(start, fault_cluster, worker):
     frontend = start()
     get_under_way(frontend, [completion(8000)] * 5)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import socket
 from datetime import UTC, datetime, timedelta
 
@@ -77,13 +78,17 @@ def test_a_record_has_every_field_and_no_text(start_frontend, path):
     last = objects_in(exchange.text)[-1]
     record = records(path, 2)[1]
     assert abs(datetime.fromisoformat(record.pop("time")) - datetime.now(UTC)) < timedelta(minutes=10)
-    assert record.pop("duration_ms") > 0
+    assert 0 <= record.pop("queue_ms") <= record.pop("ttft_ms") < record.pop("duration_ms")
+    assert f"Worker {record.pop('worker')} joined" in frontend.log
     assert all(fields(record, *COUNTS))
     assert record == {
         "request_id": exchange.response.headers["x-request-id"],
         "response_id": last["id"],
         "key": None,
+        "user": None,
         "model": "m",
+        "served_model": "agent",
+        "failovers": 0,
         "route": "/v1/chat/completions",
         "status": 200,
         "outcome": "completed",
@@ -93,6 +98,44 @@ def test_a_record_has_every_field_and_no_text(start_frontend, path):
         "completion_tokens": last["usage"]["completion_tokens"],
         "reasoning_tokens": last["usage"]["completion_tokens_details"]["reasoning_tokens"],
     }
+
+
+def test_a_record_names_the_end_user_of_each_api_and_no_value_is_refused(start_frontend, path):
+    frontend = start_frontend("--usage-log", path)
+    cases = [
+        ("/v1/chat/completions", {"user": "ada\n"}, "ada\n"),
+        ("/v1/completions", {"user": "old", "safety_identifier": "new"}, "new"),
+        ("/v1/completions", {"user": 42}, "42"),
+        ("/v1/completions", {"user": {"id": 1}}, None),
+        ("/v1/embeddings", {"user": "\x01" * 9999}, "\x01" * 256),
+        ("/v1/responses", {"safety_identifier": "bo"}, "bo"),
+        ("/v1/messages", {"metadata": {"user_id": "cy"}}, "cy"),
+        ("/v1/messages", {"metadata": "cy"}, None),
+    ]
+    for route, naming, _ in cases:
+        body = body_for(frontend.url, route, "[[[Hi]]]", False, model="agent") | naming
+        httpx.post(frontend.url + route, json=body, timeout=60).raise_for_status()
+    assert [record["user"] for record in records(path, len(cases))] == [user for *_, user in cases]
+
+
+def test_a_record_tells_the_wait_for_a_worker_and_who_took_over(cluster, path):
+    own = cluster()
+    frontend = own.add_frontend("--usage-log", path, "--expect-model", "agent", "--wait-seconds", 600)
+    exchange = Exchange(frontend.url, completion(ENDLESS))
+    wait_for_total(frontend, "tokenbus_queued_requests", 1)
+    first = own.add_worker("--sim-step-ms", 50, name="agent")
+    wait_until(lambda: "data:" in exchange.text, "tokens")
+    own.add_worker("--sim-step-ms", 0, name="agent")
+    wait_for_total(frontend, "tokenbus_workers", 2)
+    first.kill()
+
+    exchange.finish()
+    [record] = records(path, 1)
+    assert (record["failovers"], record["worker"]) == (1, re.findall(r"Worker (\S+) joined", frontend.log)[1])
+    # No worker starts in a tenth of a second.
+    assert 100 < record["queue_ms"] <= record["ttft_ms"]
+    waited = Scrape(frontend).total("tokenbus_queue_time_seconds_sum", model="agent")
+    assert int(waited * 1000) == record["queue_ms"]
 
 
 def test_refusals_cost_nothing(start_frontend, path):
@@ -127,18 +170,23 @@ def test_a_record_names_its_key_and_a_stranger_leaves_none(start_frontend, path,
 
 def test_an_aborted_request_counts_what_it_got_and_nothing_if_it_only_queued(start_frontend, path):
     frontend = start_frontend("--usage-log", path)
-    running = under_way(frontend, completion(ENDLESS, [5] * 7, n=4))
+    running, *others = [under_way(frontend, completion(ENDLESS, [5] * 7)) for _ in range(4)]
     with pytest.raises(httpx.ReadTimeout):
         httpx.post(
             f"{frontend.url}/v1/completions", json=completion(5).body, timeout=httpx.Timeout(60, read=1)
         )
     names = ("status", "outcome", "prompt_tokens")
-    assert fields(records(path, 1)[0], *names, "completion_tokens") == (499, "aborted", 0, 0)
+    [queued] = records(path, 1)
+    assert fields(queued, *names, "completion_tokens") == (499, "aborted", 0, 0)
+    assert fields(queued, "served_model", "worker", "ttft_ms") == (None, None, None)
 
     running.hang_up()
     record = records(path, 2)[1]
+    assert queued["queue_ms"] > record["queue_ms"]
     assert fields(record, *names) == (200, "aborted", 7)
-    assert running.text.count("data:") <= record["completion_tokens"] < 4 * ENDLESS
+    assert running.text.count("data:") <= record["completion_tokens"] < ENDLESS
+    for other in others:
+        other.hang_up()
 
 
 def test_a_drained_stream_is_on_file_at_exit_with_just_the_tokens_that_were_sent(start_frontend, path):

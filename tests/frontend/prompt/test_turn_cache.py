@@ -58,6 +58,14 @@ def test_only_new_turns_are_encoded_unless_the_salt_differs():
 
 
 def test_the_cache_stays_within_its_memory():
-    cache = TurnCache(make_tokenizer(), SPECIAL, most_bytes=10_000)
+    cache = TurnCache(make_tokenizer(), SPECIAL, most_bytes=20_000)
     cache.encode("".join(f"{TURN}{turn // 2}{FILLER}" for turn in range(100)), None)
-    assert 5_000 < cache.bytes <= 10_000
+    assert 15_000 < cache.bytes <= 20_000
+
+
+def test_one_long_turn_does_not_push_out_the_others():
+    cache = TurnCache(make_tokenizer(), SPECIAL, most_bytes=20_000)
+    cache.encode(f"{TURN}{FILLER}" * 5, None)
+    held = cache.bytes
+    cache.encode(f"{TURN}{FILLER * 10}" * 3, None)
+    assert cache.bytes == held > 0

@@ -143,6 +143,31 @@ async def test_size_cap_evicts_idle_responses_and_spares_a_conversation_in_use(c
     assert await refusal(say(store, "huge", size=50_000)) == (413, "too_large_to_store")
 
 
+async def test_a_key_that_floods_the_store_pushes_out_only_its_own(connect):
+    stores = [await connect(store_max_bytes=300_000) for _ in range(2)]
+    for number in range(10):
+        await say(stores[0], f"light {number}", owner="light")
+    for turn in range(12):
+        await say(stores[0], str(turn), str(turn - 1) if turn else None, owner="noisy")
+        await asyncio.gather(
+            *[say(stores[at % 2], f"{turn} {at}", size=5000, owner="noisy") for at in range(12)]
+        )
+    assert await refusal(stores[1].response("noisy", "0 0")) == (404, "response_not_found")
+    assert len((await stores[1].history("noisy", "11")).turns) == 12
+    await say(stores[1], "light 10", owner="light")
+    for number in range(11):
+        assert len((await stores[1].history("light", f"light {number}")).turns) == 1
+
+
+async def test_records_of_no_key_give_way_to_those_of_keys(connect):
+    store = await connect(store_max_bytes=100_000)
+    for number in range(20):
+        await say(store, f"old {number}", size=5000)
+    for number in range(4):
+        await say(store, f"new {number}", size=5000, owner="ann")
+    assert await store.response("ann", "new 0") == {"id": "new 0"}
+
+
 async def test_lost_turn_is_an_error_and_never_a_shorter_history(connect):
     store = await connect()
     await say(store, "first")

@@ -71,6 +71,26 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.instance }} has dropped usage records."
+      - alert: TokenbusKeyFileRejected
+        expr: tokenbus_key_file_rejected == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has a key file with a mistake. Run `tokenbus keys check`."
+      - alert: TokenbusRoutesFileRejected
+        expr: tokenbus_routes_file_rejected == 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has a routes file with a mistake, and keeps the last good routes."
+      - alert: TokenbusSpendingNotSaved
+        expr: tokenbus_spending_unsaved_seconds > 300
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} cannot save what keys have spent, and would forget it at a restart."
       - alert: TokenbusEnginePreempts
         expr: sum by (namespace, instance) (rate(vllm:num_preemptions_total[5m])) > 0.1
         for: 15m

@@ -39,7 +39,7 @@ class ModelList {
     clearTimeout(this.#timer);
     const serial = ++this.#latest;
     const [listed, failure] = await callApi("v1/models")
-      .then(async (response) => [(await response.json()).data, null])
+      .then(async (response) => [(await response.json()).data.filter((model) => model.has_worker), null])
       .catch((error) => [null, error]);
     if (serial !== this.#latest) return;
     const isRefused = failure?.status === 401;

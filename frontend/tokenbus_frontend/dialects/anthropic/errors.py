@@ -1,11 +1,12 @@
 """Errors in Anthropic's shape."""
 
 from tokenbus_frontend.pipeline.dialect import Json
-from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.errors import BUDGET_SPENT, ApiError
 
 # The SDK's tool runner answers this code by sending the whole conversation.
 THREAD_UNSUPPORTED = "thread_unsupported_request"
 
+_CODES = {BUDGET_SPENT: "enforced_spend_limit_reached"}
 _TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -21,5 +22,5 @@ def error_body(error: ApiError) -> Json:
     kind = _TYPES.get(error.status, "api_error" if error.status >= 500 else "invalid_request_error")
     content: Json = {"type": kind, "message": error.message}
     if error.code is not None:
-        content["details"] = {"error_code": error.code}
+        content["details"] = {"error_code": _CODES.get(error.code, error.code)}
     return {"type": "error", "error": content}

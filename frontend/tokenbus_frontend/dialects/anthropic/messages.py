@@ -1,7 +1,7 @@
 """Parses a Messages request, to answer it or to count its tokens."""
 
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from starlette.requests import Request
@@ -14,6 +14,7 @@ from tokenbus_frontend.dialects.anthropic.tools import ToolChoice, ToolDefinitio
 from tokenbus_frontend.dialects.anthropic.turns import Turn, parse_turns
 from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
+from tokenbus_frontend.dialects.common.end_user import end_user
 from tokenbus_frontend.dialects.common.ids import new_id
 from tokenbus_frontend.pipeline import Pipeline
 from tokenbus_frontend.pipeline.dialect import Call, Json
@@ -65,6 +66,7 @@ class MessagesFields(msgspec.Struct, kw_only=True):
     compaction: Compaction | None = None
     chat_template_kwargs: Json | None = None
     cache_salt: str | None = None
+    metadata: Any = None
 
 
 def parse_messages(body: Json) -> Call:
@@ -142,5 +144,6 @@ def _request(fields: MessagesFields, conversation: Conversation) -> GenerationRe
         stream=bool(fields.stream),
         grammar=None if form is None else Grammar("json_schema", msgspec.json.encode(form.schema).decode()),
         cache_salt=fields.cache_salt,
+        user=end_user(fields.metadata.get("user_id")) if isinstance(fields.metadata, dict) else None,
         spelling={"stop": "stop_sequences", "grammar": form_field},
     )

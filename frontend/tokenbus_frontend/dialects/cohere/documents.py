@@ -49,7 +49,7 @@ async def _template_shows(
         messages=[Message("user", ["Hello"])],
         template_kwargs={**conversation.template_kwargs, "documents": [probe]},
     )
-    model = await pipeline.model(request.model)
+    model = await pipeline.model(request.model, settle=True)
     try:
         prompt = await pipeline.build_prompt(model, trial)
     except ApiError:

@@ -1,13 +1,25 @@
 """Renders a v2 chat response."""
 
+from collections.abc import Iterator
+
 from orjson import dumps
 
 from tokenbus_frontend.dialects.common import sse
 from tokenbus_frontend.dialects.common.ids import call_id
-from tokenbus_frontend.generation.answer import Answer
+from tokenbus_frontend.generation.answer import Answer, ChoiceAnswer
 from tokenbus_frontend.pipeline.dialect import Encoder, Json, Progress
 from tokenbus_frontend.request.errors import ApiError
-from tokenbus_frontend.request.events import CallArguments, CallStart, Event, Finish, Reasoning, Text, Usage
+from tokenbus_frontend.request.events import (
+    CallArguments,
+    CallStart,
+    Event,
+    Finish,
+    Reasoning,
+    Text,
+    TokenLogprob,
+    Usage,
+)
+from tokenbus_frontend.request.pieces import Later
 
 # Deltas are spliced from bytes because a dict for each token would cost several times as much.
 _CONTENT_HEAD = (
@@ -85,7 +97,8 @@ class ChatEncoder(Encoder):
             "usage": _usage(usage),
         }
         if self._progress.request.logprobs is not None:
-            reply["logprobs"] = [_logprobs(event) for event in choice.events if isinstance(event, Text)]
+            deltas = _deltas(choice)
+            reply["logprobs"] = Later(deltas, _logprobs, 64) if answer.size else list(map(_logprobs, deltas))
         return reply
 
     def _start(self, event: Event) -> bytes:
@@ -123,6 +136,18 @@ class ChatEncoder(Encoder):
 def _content(kind: type[Event], text: str) -> Json:
     key = "thinking" if kind is Reasoning else "text"
     return {"type": key, key: text}
+
+
+def _deltas(choice: ChoiceAnswer) -> Iterator[Text]:
+    """As a stream has them, though the fold has joined some. The entries of one have the same offset."""
+    text, start, entries = choice.text, 0, list[TokenLogprob]()
+    for entry in choice.logprobs or ():
+        if entries and entry.offset != start:
+            yield Text(choice.index, text[start : entry.offset], [], entries)
+            start, entries = entry.offset, []
+        entries.append(entry)
+    if entries:
+        yield Text(choice.index, text[start:], [], entries)
 
 
 def _logprobs(event: Event) -> Json:

@@ -8,6 +8,7 @@ import orjson
 from tokenbus_frontend.dialects.common.body import Unsupported
 from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request.errors import invalid
+from tokenbus_frontend.request.validation import MAX_GRAMMAR_CHARACTERS
 from tokenbus_protocol.job import Grammar, GrammarKind
 
 # vLLM's older spelling. A client that still sends it relies on the constraint.
@@ -97,6 +98,8 @@ def _constraints(outputs: StructuredOutputs) -> list[tuple[GrammarKind, str]]:
 def _object_text(field: str, value: Json | str | None) -> str | None:
     if not isinstance(value, str):
         return None if value is None else _json_text(value)
+    if len(value) > MAX_GRAMMAR_CHARACTERS:
+        return value  # Validation refuses it.
     try:
         parsed = orjson.loads(value)
     except orjson.JSONDecodeError as error:

@@ -1,13 +1,18 @@
 """Logprobs in OpenAI's two shapes."""
 
 from collections.abc import Callable
+from operator import attrgetter
 
 from tokenbus_frontend.dialects.common.token_text import token_text
 from tokenbus_frontend.pipeline.dialect import Json
-from tokenbus_frontend.request.events import Alternative, TokenLogprob
+from tokenbus_frontend.request.events import Alternative, Logprobs, TokenLogprob
+from tokenbus_frontend.request.pieces import listed
 
 Token = TokenLogprob | Alternative
 TokenName = Callable[[Token], str]
+
+_LOGPROB = attrgetter("logprob")
+_OFFSET = attrgetter("offset")
 
 
 def name_by_text(token: Token) -> str:
@@ -18,20 +23,24 @@ def name_by_id(token: Token) -> str:
     return f"token_id:{token.id}"
 
 
-def chat_logprobs(entries: list[TokenLogprob], name: TokenName) -> Json:
+def chat_logprobs(entries: Logprobs, name: TokenName, depth: int | None = None) -> Json:
     def scored(token: Token) -> Json:
         return {"token": name(token), "logprob": token.logprob, "bytes": list(token.raw)}
 
-    content = [{**scored(entry), "top_logprobs": [scored(other) for other in entry.top]} for entry in entries]
-    return {"content": content, "refusal": None}
+    def with_alternatives(entry: TokenLogprob) -> Json:
+        return {**scored(entry), "top_logprobs": [scored(other) for other in entry.top[:depth]]}
+
+    return {"content": listed(entries, with_alternatives), "refusal": None}
 
 
-def completion_logprobs(entries: list[TokenLogprob], name: TokenName) -> Json:
+def completion_logprobs(entries: Logprobs, name: TokenName) -> Json:
     return {
-        "tokens": [name(entry) for entry in entries],
-        "token_logprobs": [entry.logprob for entry in entries],
-        "top_logprobs": [None if entry.logprob is None else _by_name(entry, name) for entry in entries],
-        "text_offset": [entry.offset for entry in entries],
+        "tokens": listed(entries, name),
+        "token_logprobs": listed(entries, _LOGPROB),
+        "top_logprobs": listed(
+            entries, lambda entry: None if entry.logprob is None else _by_name(entry, name)
+        ),
+        "text_offset": listed(entries, _OFFSET),
     }
 
 

@@ -17,10 +17,14 @@ class RunningUsage:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._tokens_sent = 0
+        self._prompt_tokens = 0
 
     def after(self, event: Event) -> Json:
         self._tokens_sent += len(event.token_ids)
-        return _token_counts(self._progress.usage().prompt_tokens, self._tokens_sent)
+        # Counting visits every choice. Only a single prompt can grow, when a worker has counted its images.
+        if not self._prompt_tokens or len(self._progress.request.prompts) == 1:
+            self._prompt_tokens = self._progress.usage().prompt_tokens
+        return _token_counts(self._prompt_tokens, self._tokens_sent)
 
 
 def render_usage(usage: Usage) -> Json:

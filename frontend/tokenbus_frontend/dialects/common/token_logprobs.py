@@ -2,25 +2,23 @@
 
 from tokenbus_frontend.dialects.common.token_text import token_text
 from tokenbus_frontend.pipeline.dialect import Json
-from tokenbus_frontend.request.events import Alternative, TokenLogprob
+from tokenbus_frontend.request.events import Alternative, Logprobs, TokenLogprob
+from tokenbus_frontend.request.pieces import Later, listed
 
 
-def output_logprobs(entries: list[TokenLogprob], depth: int) -> Json:
+def output_logprobs(entries: Logprobs, depth: int) -> Json:
     def scored(token: TokenLogprob | Alternative, rank: int | None) -> Json:
         return {"token_id": token.id, "logprob": token.logprob, "rank": rank}
 
-    content = [
-        {
-            **scored(entry, _rank(entry)),
-            "top_logprobs": [scored(other, rank) for rank, other in enumerate(entry.top[:depth], start=1)],
-        }
-        for entry in entries
-    ]
-    return {"content": content}
+    def with_alternatives(entry: TokenLogprob) -> Json:
+        top = [scored(other, rank) for rank, other in enumerate(entry.top[:depth], start=1)]
+        return {**scored(entry, _rank(entry)), "top_logprobs": top}
+
+    return {"content": listed(entries, with_alternatives)}
 
 
-def prompt_logprobs(entries: list[TokenLogprob], depth: int) -> list[Json | None]:
-    return [None if entry.logprob is None else _by_id(entry, depth) for entry in entries]
+def prompt_logprobs(entries: Logprobs, depth: int) -> list[Json | None] | Later[TokenLogprob]:
+    return listed(entries, lambda entry: None if entry.logprob is None else _by_id(entry, depth))
 
 
 def _by_id(entry: TokenLogprob, depth: int) -> Json:

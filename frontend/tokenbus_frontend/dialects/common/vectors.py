@@ -2,15 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-import orjson
-
 from tokenbus_frontend.dialects.common.whole_encoder import WholeEncoder
 from tokenbus_frontend.generation.answer import Answer
 from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request.events import Embedding
-
-# About a millisecond of rendering floats.
-_PIECE_BYTES = 256 * 1024
+from tokenbus_frontend.request.pieces import Later, pieces_of
 
 
 class VectorEncoder(WholeEncoder):
@@ -24,12 +20,4 @@ def vectors_of(answer: Answer) -> list[bytes]:
 
 def json_in_pieces(members: Json, key: str, items: Iterable[object]) -> Iterator[bytes]:
     """`members` with the list of `items` under `key`. Each piece is rendered only when it is asked for."""
-    piece = bytearray(orjson.dumps({**members, key: []}).removesuffix(b"]}"))
-    for index, item in enumerate(items):
-        if len(piece) >= _PIECE_BYTES:
-            yield bytes(piece)
-            piece.clear()
-        if index:
-            piece += b","
-        piece += orjson.dumps(item)
-    yield bytes(piece + b"]}")
+    return filter(None, pieces_of({**members, key: Later(items, lambda item: item)}))

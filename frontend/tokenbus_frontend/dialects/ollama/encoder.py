@@ -1,6 +1,8 @@
 """Renders events as Ollama's lines of JSON, or as one object."""
 
 from codecs import utf_8_decode
+from collections.abc import Iterator
+from itertools import chain
 
 import orjson
 
@@ -13,7 +15,18 @@ from tokenbus_frontend.generation.answer import Answer
 from tokenbus_frontend.pipeline.dialect import Encoder, Json, Progress
 from tokenbus_frontend.request import Message
 from tokenbus_frontend.request.errors import ApiError
-from tokenbus_frontend.request.events import Event, Finish, FinishReason, Reasoning, Text, TokenLogprob, Usage
+from tokenbus_frontend.request.events import (
+    Event,
+    Finish,
+    FinishReason,
+    Logprobs,
+    PackedLogprobs,
+    Reasoning,
+    Text,
+    TokenLogprob,
+    Usage,
+)
+from tokenbus_frontend.request.pieces import Later
 
 
 def error_body(error: ApiError) -> Json:
@@ -80,16 +93,19 @@ class OllamaEncoder(Encoder):
             calls += whole_calls
         body = self._lines.body("".join(self._texts), thinking=choice.reasoning, tool_calls=calls)
         if entries := choice.logprobs:
-            body["logprobs"] = self._logprobs(entries)
+            is_packed = isinstance(entries, PackedLogprobs)
+            body["logprobs"] = (
+                Later(self._logprobs(entries), dict, 64) if is_packed else list(self._logprobs(entries))
+            )
         return body | self._ending(choice.finish.reason, usage)
 
-    def _scored(self, text: str, entries: list[TokenLogprob]) -> bytes:
+    def _scored(self, text: str, entries: Logprobs) -> bytes:
         if not self._ranks_tokens:
             return self._scored_line(text, entries)
         return b"".join([self._scored_line(self._completed_by(entry), [entry]) for entry in entries])
 
-    def _scored_line(self, text: str, entries: list[TokenLogprob]) -> bytes:
-        logprobs = on_one_line(orjson.dumps(self._logprobs(entries)))
+    def _scored_line(self, text: str, entries: Logprobs) -> bytes:
+        logprobs = on_one_line(orjson.dumps(list(self._logprobs(entries))))
         return b'%b,"logprobs":%b}\n' % (self._lines.delta(text).removesuffix(b"}\n"), logprobs)
 
     def _completed_by(self, entry: TokenLogprob) -> str:
@@ -98,10 +114,8 @@ class OllamaEncoder(Encoder):
         self._unfinished = data[used:]
         return text
 
-    def _logprobs(self, entries: list[TokenLogprob]) -> list[Json]:
-        if self._ranks_tokens:
-            return [token for entry in entries for token in ranked(entry)]
-        return [nested(entry) for entry in entries]
+    def _logprobs(self, entries: Logprobs) -> Iterator[Json]:
+        return chain.from_iterable(map(ranked, entries)) if self._ranks_tokens else map(nested, entries)
 
     def _ending(self, reason: FinishReason, usage: Usage) -> Json:
         ending: Json = {

@@ -9,6 +9,7 @@ from tokenbus_frontend.dialects.common.body import parse_fields
 from tokenbus_frontend.dialects.ollama.capabilities import capabilities_of
 from tokenbus_frontend.dialects.ollama.clock import timestamp
 from tokenbus_frontend.dialects.ollama.names import find_model, tagged
+from tokenbus_frontend.fleet.listing import Listing
 from tokenbus_frontend.model import Model
 from tokenbus_frontend.pipeline import Pipeline
 from tokenbus_frontend.pipeline.dialect import Json
@@ -43,6 +44,7 @@ async def list_running(request: Request, pipeline: Pipeline) -> Json:
             "context_length": model.card.max_model_len,
         }
         for name, model in _served(pipeline)
+        if model.has_worker
     ]
     return {"models": entries}
 
@@ -67,13 +69,13 @@ async def show(request: Request, pipeline: Pipeline) -> Json:
     }
 
 
-def _served(pipeline: Pipeline) -> list[tuple[str, Model]]:
-    models = pipeline.models()
+def _served(pipeline: Pipeline) -> list[tuple[str, Listing]]:
+    models = pipeline.listings()
     # Sorted, `name:latest` comes after `name` and so replaces it, as it does in a look-up.
     return list({tagged(name): models[name] for name in sorted(models)}.items())
 
 
-def _describe(name: str, model: Model) -> Json:
+def _describe(name: str, model: Listing) -> Json:
     digest = hashlib.sha256(model.card.lineage.encode()).hexdigest()
     return {"name": name, "model": name, "size": 0, "digest": digest, "details": _details(model)}
 
@@ -85,6 +87,6 @@ def _embedding_length(model: Model) -> Json:
     )
 
 
-def _details(model: Model) -> Json:
+def _details(model: Model | Listing) -> Json:
     blank = dict.fromkeys(("parent_model", "format", "family", "parameter_size", "quantization_level"), "")
     return {**blank, "families": [], "context_length": model.card.max_model_len}

@@ -14,6 +14,9 @@ def tagged(name: str) -> str:
 async def find_model(pipeline: Pipeline, name: str) -> tuple[str, Model]:
     """The served name and its model. The exact spelling wins, since a served name may have a tag."""
     other = name.removesuffix(_DEFAULT_TAG) if name.endswith(_DEFAULT_TAG) else name + _DEFAULT_TAG
+    if not pipeline.has_name(name) and pipeline.has_name(other):
+        # Or a route's pattern would take it.
+        return other, await pipeline.model(other)
     try:
         return name, await pipeline.model(name)
     except ApiError as error:

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from msgspec.structs import replace
 from orjson import dumps
 
 from tokenbus_frontend.dialects.common.body import parse_fields, refuse_unsupported
@@ -42,10 +43,11 @@ def parse_batch(body: Json) -> Call:
     batch = parse_fields(body, BatchFields)
     _check_repeats(body, len(batch.messages))
     conversations: list[PromptSource] = []
+    shared = batch.conversation_of([])
     for index, messages in enumerate(batch.messages):
         if not messages:
             raise invalid(f"messages[{index}]", "must not be empty")
-        conversations.append(batch.conversation_of(parse_messages(messages, f"messages[{index}]")))
+        conversations.append(replace(shared, messages=parse_messages(messages, f"messages[{index}]")))
     fields = parse_fields(body, ChatFields)
     request = fields.chat_request(conversations)
     calls = calls_for(batch, request.id)

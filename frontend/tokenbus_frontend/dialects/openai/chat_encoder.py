@@ -13,9 +13,9 @@ from tokenbus_frontend.request.events import (
     CallStart,
     Event,
     Finish,
+    Logprobs,
     Reasoning,
     Text,
-    TokenLogprob,
     Usage,
 )
 
@@ -42,7 +42,9 @@ class ChatEncoder(ChoicesEncoder):
 
     def begin(self) -> bytes:
         self._heads = self.heads(b'"delta":{')
-        return b"".join([self._role_chunk(choice) for choice in self.choices])
+        chunks = map(self._role_chunk, self.choices)
+        is_long = (self.with_token_ids or self._echoes) and self.has_long_prompts(self.progress.usage())
+        return self.gaps.leave(chunks) if is_long else b"".join(chunks)
 
     def event(self, event: Event) -> bytes:
         if type(event) is Text:
@@ -66,7 +68,7 @@ class ChatEncoder(ChoicesEncoder):
     def shared_prompt(self, first: ChoiceAnswer | None = None) -> Json:
         return self.prompt_token_ids(0) | (self.prompt_logprobs(first) if first else {})
 
-    def render_logprobs(self, entries: list[TokenLogprob]) -> Json:
+    def render_logprobs(self, entries: Logprobs) -> Json:
         return chat_logprobs(entries, self.token_name)
 
     def render_content(self, choice: ChoiceAnswer) -> Json:

@@ -59,7 +59,7 @@ def parse_completion(body: Json) -> Call:
 
 async def _start_document(request: GenerationRequest, pipeline: Pipeline) -> None:
     """In training, a document followed BOS, or for lack of one the EOS of the last."""
-    model = await pipeline.model(request.model)
+    model = await pipeline.model(request.model, settle=True)
     request.prompts = [model.prompts.ids_around_text[0] or model.card.eos_token_ids[:1]]
 
 

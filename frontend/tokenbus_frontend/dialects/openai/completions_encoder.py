@@ -10,7 +10,7 @@ from tokenbus_frontend.dialects.common.openai_logprobs import completion_logprob
 from tokenbus_frontend.dialects.openai.encoder import ChoicesEncoder, members
 from tokenbus_frontend.generation.answer import Answer, ChoiceAnswer
 from tokenbus_frontend.pipeline.dialect import Json, Progress
-from tokenbus_frontend.request.events import Echo, Event, Finish, TokenLogprob, Usage
+from tokenbus_frontend.request.events import Event, Finish, Logprobs
 
 if TYPE_CHECKING:
     from tokenbus_frontend.dialects.openai.completions import CompletionFields
@@ -31,7 +31,7 @@ class CompletionEncoder(ChoicesEncoder):
             tail = self._prompt_once(event.choice) + self.tail(event)
         return b"".join((self._heads[event.choice], dumps(event.text), tail))
 
-    def render_logprobs(self, entries: list[TokenLogprob]) -> Json:
+    def render_logprobs(self, entries: Logprobs) -> Json:
         return completion_logprobs(entries, self.token_name)
 
     def render_content(self, choice: ChoiceAnswer) -> Json:
@@ -51,19 +51,21 @@ class BestOfEncoder(CompletionEncoder):
     def __init__(self, fields: "CompletionFields", progress: Progress) -> None:
         super().__init__(fields, progress)
         self._kept = fields.n or 1
-        self._hidden = {"logprobs": None} if fields.logprobs is None else {}
+        self._shows_logprobs = fields.logprobs is not None
 
-    def whole(self, answer: Answer, usage: Usage) -> Json:
-        reply, samples = super().whole(answer, usage), self.progress.request.n
+    def kept_logprobs(self, choice: ChoiceAnswer) -> Logprobs | None:
+        return choice.logprobs if self._shows_logprobs else None
+
+    def kept_choices(self, answer: Answer) -> list[ChoiceAnswer]:
+        samples = self.progress.request.n
         best: list[ChoiceAnswer] = []
         for first in range(0, len(answer.choices), samples):
             best += sorted(answer.choices[first : first + samples], key=_mean_logprob, reverse=True)[
                 : self._kept
             ]
-        kept = [reply["choices"][each.index] | self._hidden | {"index": at} for at, each in enumerate(best)]
-        return reply | {"choices": kept}
+        return best
 
 
 def _mean_logprob(choice: ChoiceAnswer) -> float:
-    entries = [entry for event in choice.events if type(event) is not Echo for entry in event.logprobs or ()]
+    entries = choice.generated_logprobs
     return fmean([entry.logprob or 0.0 for entry in entries]) if entries else -math.inf

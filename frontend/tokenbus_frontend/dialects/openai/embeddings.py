@@ -4,11 +4,12 @@ import base64
 import time
 from collections.abc import Iterator
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
+from tokenbus_frontend.dialects.common.end_user import end_user
 from tokenbus_frontend.dialects.common.ids import new_id
 from tokenbus_frontend.dialects.common.vectors import VectorEncoder, json_in_pieces, vectors_of
 from tokenbus_frontend.dialects.openai.completions import raw_prompts
@@ -39,6 +40,7 @@ class EmbeddingFields(msgspec.Struct, kw_only=True):
     add_special_tokens: bool | None = None
     use_activation: bool | None = None
     cache_salt: str | None = None
+    user: Any = None
 
 
 def parse_embeddings(body: Json) -> Call:
@@ -53,6 +55,7 @@ def parse_embeddings(body: Json) -> Call:
         task=Embed(fields.dimensions, fields.use_activation, fields.truncate_prompt_tokens),
         add_special_tokens=fields.add_special_tokens,
         cache_salt=fields.cache_salt,
+        user=end_user(fields.user),
         numbered_prompts=prompts is fields.input,
         spelling={"prompt": "input"},
     )

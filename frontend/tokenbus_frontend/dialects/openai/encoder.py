@@ -14,8 +14,10 @@ from tokenbus_frontend.dialects.openai.fields import GenerationFields
 from tokenbus_frontend.generation.answer import Answer, ChoiceAnswer
 from tokenbus_frontend.pipeline.dialect import Encoder, Json, Progress
 from tokenbus_frontend.request.errors import ApiError
-from tokenbus_frontend.request.events import Echo, Event, Finish, TokenLogprob, Usage
+from tokenbus_frontend.request.events import Echo, Event, Finish, Logprobs, Usage
+from tokenbus_frontend.request.pieces import Gaps, Later
 
+_MOST_PROMPT_TOKENS_AT_ONCE = 32 * 1024
 _NO_STREAM_OPTIONS = StreamOptions()
 _PLAIN_TAIL = b',"logprobs":null,"finish_reason":null}]}' + sse.END
 
@@ -32,17 +34,20 @@ class ChoicesEncoder(Encoder):
         "_running_usage",
         "choices",
         "delta_tail",
+        "gaps",
         "progress",
         "token_name",
         "with_token_ids",
     )
 
+    gaps: Gaps
     whole_object: str
     chunk_object: str
 
     def __init__(self, fields: GenerationFields, progress: Progress) -> None:
         request = progress.request
         self.progress = progress
+        self.gaps = Gaps()
         self.choices = range(len(request.prompts) * request.n)
         self.with_token_ids = bool(fields.return_token_ids)
         self.token_name: TokenName = name_by_id if fields.return_tokens_as_token_ids else name_by_text
@@ -55,7 +60,7 @@ class ChoicesEncoder(Encoder):
             self.delta_tail = _PLAIN_TAIL
 
     @abstractmethod
-    def render_logprobs(self, entries: list[TokenLogprob]) -> Json: ...
+    def render_logprobs(self, entries: Logprobs) -> Json: ...
 
     @abstractmethod
     def render_content(self, choice: ChoiceAnswer) -> Json:
@@ -75,7 +80,8 @@ class ChoicesEncoder(Encoder):
         details = self._details(event.logprobs, event.token_ids, finish)
         if self._options.continuous_usage_stats:
             outside = {**(outside or {}), "usage": self._running_usage.after(event)}
-        return b",%b}]%b}%b" % (members(details), b"," + members(outside) if outside else b"", sse.END)
+        inside = dumps(details, self.gaps.stand_in)[1:-1]
+        return b",%b}]%b}%b" % (inside, b"," + members(outside) if outside else b"", sse.END)
 
     def prompt_token_ids(self, choice: int) -> Json:
         return {"prompt_token_ids": self.progress.prompt_token_ids(choice)} if self.with_token_ids else {}
@@ -99,21 +105,31 @@ class ChoicesEncoder(Encoder):
         return sse.frame(error_body(error))
 
     def whole(self, answer: Answer, usage: Usage) -> Json:
-        choices = [
-            {
-                "index": choice.index,
-                **self.render_content(choice),
-                **self._details(choice.logprobs, choice.token_ids, choice.finish),
-            }
-            for choice in answer.choices
-        ]
+        kept, render = enumerate(self.kept_choices(answer)), self._whole_choice
+        is_long = answer.size or (len(self.choices) > 1 and self.has_long_prompts(usage))
+        choices = Later(kept, render) if is_long else list(map(render, kept))
         return {**self._envelope(self.whole_object), "choices": choices, "usage": render_usage(usage)}
+
+    def kept_choices(self, answer: Answer) -> list[ChoiceAnswer]:
+        return answer.choices
+
+    def kept_logprobs(self, choice: ChoiceAnswer) -> Logprobs | None:
+        return choice.logprobs
+
+    def has_long_prompts(self, usage: Usage) -> bool:
+        """If each choice were to repeat its own."""
+        return usage.prompt_tokens * self.progress.request.n > _MOST_PROMPT_TOKENS_AT_ONCE
+
+    def _whole_choice(self, numbered: tuple[int, ChoiceAnswer]) -> Json:
+        index, choice = numbered
+        details = self._details(self.kept_logprobs(choice), choice.token_ids, choice.finish)
+        return {"index": index, **self.render_content(choice), **details}
 
     def _envelope(self, kind: str) -> Json:
         request = self.progress.request
         return {"id": request.id, "object": kind, "created": self._created, "model": request.model}
 
-    def _details(self, entries: list[TokenLogprob] | None, ids: list[int], finish: Finish | None) -> Json:
+    def _details(self, entries: Logprobs | None, ids: list[int], finish: Finish | None) -> Json:
         logprobs = None if entries is None else self.render_logprobs(entries)
         details: Json = {"logprobs": logprobs, "finish_reason": None}
         if finish is not None:

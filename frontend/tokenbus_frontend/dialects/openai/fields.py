@@ -1,8 +1,9 @@
 """The fields that chat completions and completions have in common."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from tokenbus_frontend.dialects.common import ranges
+from tokenbus_frontend.dialects.common.end_user import end_user
 from tokenbus_frontend.dialects.common.openai_formats import ResponseFormat, StructuredOutputs, parse_grammar
 from tokenbus_frontend.dialects.common.openai_sampling import SamplingFields
 from tokenbus_frontend.dialects.common.openai_usage import StreamOptions
@@ -18,6 +19,8 @@ class GenerationFields(SamplingFields, kw_only=True):
     structured_outputs: StructuredOutputs | None = None
     add_special_tokens: bool | None = None
     cache_salt: str | None = None
+    safety_identifier: Any = None
+    user: Any = None
     return_token_ids: bool | None = None
     return_tokens_as_token_ids: bool | None = None
     logprob_token_ids: list[int] | None = None
@@ -42,5 +45,6 @@ class GenerationFields(SamplingFields, kw_only=True):
             truncation_side=self.truncation_side or "left",
             add_special_tokens=self.add_special_tokens,
             cache_salt=self.cache_salt,
+            user=end_user(self.safety_identifier, self.user),
             spelling={"max_tokens": self.max_tokens_field, "grammar": grammar_field, **spelling},
         )

@@ -108,14 +108,15 @@ class Model(TypedDict):
     object: Literal["model"]
     created: int
     owned_by: str
-    max_model_len: int
+    max_model_len: int | None
     abilities: list[str]
     can_chat: bool
+    has_worker: bool
     type: Literal["model"]
     display_name: str
     created_at: str
     lifecycle: str
-    max_input_tokens: int
+    max_input_tokens: int | None
 
 
 class ModelList(TypedDict):

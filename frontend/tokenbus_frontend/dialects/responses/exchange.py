@@ -1,7 +1,8 @@
 """One request's place in its conversation: what it takes from the store, and what it leaves there."""
 
-import asyncio
 import logging
+
+import msgspec
 
 from tokenbus_frontend.dialects.responses.fields import ResponseFields
 from tokenbus_frontend.dialects.responses.item_ids import response_of
@@ -11,6 +12,7 @@ from tokenbus_frontend.dialects.responses.tools import Tools
 from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Conversation
 from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.memory import current_claim
 from tokenbus_frontend.store.responses import History, ResponseStore
 
 logger = logging.getLogger(__name__)
@@ -90,7 +92,7 @@ class Exchange:
         """A client that did not ask for storage gets its answer anyway, with `store` false."""
         if self._store is None:
             return
-        output = [_without_logprobs(item) for item in response["output"]]
+        output = [without_logprobs(item) for item in response["output"]]
         try:
             if not self._history.turns:
                 await self._share_resent_turns(self._store, response["id"])
@@ -134,13 +136,16 @@ class Exchange:
             return turn.input + turn.output
 
         sources = {response_of(self._items[at]["id"]) or "": at for at in references}
-        found = await asyncio.gather(*[items_of(*source) for source in sources.items()])
-        known = {item["id"]: item for items in found for item in items}
+        known = {item["id"]: item for source in sources.items() for item in await items_of(*source)}
+        sizes: dict[str, int] = {}
         for at in references:
             if (id := self._items[at]["id"]) not in known:
                 message = f"Item with id {id[:100]!r} not found. Only a stored response's items can be named"
                 raise ApiError(404, message, field=f"input[{at}].id", code="item_not_found")
             self._items[at] = known[id]
+            # Each mention is stored and rendered anew.
+            sizes[id] = sizes.get(id) or len(msgspec.json.encode(known[id]))
+            current_claim.get().grow_now(sizes[id])
 
 
 def _blaming(field: str, error: ApiError, code_if_missing: str | None = None) -> ApiError:
@@ -149,7 +154,7 @@ def _blaming(field: str, error: ApiError, code_if_missing: str | None = None) ->
     return ApiError(error.status, message, field=field, code=code, retry_after=error.retry_after)
 
 
-def _without_logprobs(item: Json) -> Json:
+def without_logprobs(item: Json) -> Json:
     if item["type"] != "message":
         return item
     return item | {"content": [output_text(part["text"]) for part in item["content"]]}

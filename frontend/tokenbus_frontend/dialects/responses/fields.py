@@ -6,6 +6,7 @@ import msgspec
 
 from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.body import Unsupported
+from tokenbus_frontend.dialects.common.end_user import end_user
 from tokenbus_frontend.dialects.common.openai_formats import (
     UNSUPPORTED_FORMATS,
     NamedSchema,
@@ -115,6 +116,7 @@ class ResponseFields(SamplingFields, kw_only=True):
             grammar=parse_grammar(self._response_format(), self.structured_outputs),
             logprobs=(self.top_logprobs or 0) if wants_logprobs else None,
             cache_salt=self.cache_salt,
+            user=end_user(self.safety_identifier, self.user),
             include_reasoning=self.include_reasoning is not False,
             spelling={
                 "max_tokens": self.max_tokens_field,

@@ -9,7 +9,8 @@ from tokenbus_frontend.dialects.responses.item_ids import item_id
 from tokenbus_frontend.dialects.responses.items import output_text
 from tokenbus_frontend.dialects.responses.tools import Target, custom_input
 from tokenbus_frontend.pipeline.dialect import Json
-from tokenbus_frontend.request.events import Alternative, TokenLogprob
+from tokenbus_frontend.request.events import Alternative, Logprobs, PackedLogprobs, TokenLogprob
+from tokenbus_frontend.request.pieces import Later, listed
 
 # An event's type, less "response.", and its members.
 Notice = tuple[str, Json]
@@ -121,16 +122,15 @@ class MessageItem(_ItemWithPart):
 
     def __init__(self, response_id: str, index: int) -> None:
         super().__init__(response_id, index)
-        self._logprobs: list[Json] = []
+        self.entries = PackedLogprobs()
 
-    def score(self, entries: list[TokenLogprob]) -> list[Json]:
+    def score(self, entries: Logprobs) -> list[Json] | Later[TokenLogprob]:
         """Keep a delta's logprobs, and return them as the API spells them."""
-        scored = [_scored(entry) | {"top_logprobs": list(map(_scored, entry.top))} for entry in entries]
-        self._logprobs += scored
-        return scored
+        self.entries.extend(entries)
+        return listed(entries, _with_alternatives)
 
     def part(self) -> Json:
-        return output_text(self.text) | {"logprobs": self._logprobs}
+        return output_text(self.text) | {"logprobs": listed(self.entries, _with_alternatives)}
 
     def members(self) -> Json:
         return {"role": "assistant", "content": [self.part()]}
@@ -218,6 +218,10 @@ def call_item(response_id: str, index: int, target: Target) -> OutputItem:
     if target.built_in is not None:
         return BuiltInCallItem(response_id, index, target, target.built_in)
     return (CustomCallItem if target.is_custom else FunctionCallItem)(response_id, index, target)
+
+
+def _with_alternatives(entry: TokenLogprob) -> Json:
+    return _scored(entry) | {"top_logprobs": list(map(_scored, entry.top))}
 
 
 def _scored(token: TokenLogprob | Alternative) -> Json:

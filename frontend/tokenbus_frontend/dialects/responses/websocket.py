@@ -1,5 +1,6 @@
 """WebSocket mode: a request is a `response.create` message, and each event of its stream is a message."""
 
+import sys
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -12,13 +13,14 @@ import orjson
 from tokenbus_frontend.dialects.common.body import parse_fields
 from tokenbus_frontend.dialects.common.openai_errors import error_body
 from tokenbus_frontend.dialects.responses.create import call_for, parse_exchange
+from tokenbus_frontend.dialects.responses.encoder import ResponseEncoder
 from tokenbus_frontend.dialects.responses.envelope import envelope, render_usage
 from tokenbus_frontend.dialects.responses.exchange import Exchange
 from tokenbus_frontend.dialects.responses.websocket_memory import Memory, Remembered
 from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.http.websocket import WebSocket
 from tokenbus_frontend.pipeline import Pipeline
-from tokenbus_frontend.pipeline.dialect import Call, Json
+from tokenbus_frontend.pipeline.dialect import Call, Json, Progress
 from tokenbus_frontend.pipeline.socket_route import OpenTurn, SocketRoute
 from tokenbus_frontend.request import GenerationRequest
 from tokenbus_frontend.request.errors import ApiError, invalid, unsupported
@@ -28,7 +30,8 @@ from tokenbus_frontend.settings import FrontendSettings
 # Whatever kept it from being found, the client's remedy is to send the conversation again.
 _NOT_FOUND = ("previous_response_not_found", "conversation_incomplete", "store_disabled", "store_unavailable")
 _CREATED = b'{"type":"response.created"'
-_ITEM_DONE = b'{"type":"response.output_item.done"'
+# Of a message as it is put together, framed and buffered.
+_COPIES = 4
 
 
 class LaneField(msgspec.Struct):
@@ -50,8 +53,11 @@ class Turn:
         self._ending = b"}" if self._lane is None else b',"stream_id":%b}' % orjson.dumps(self._lane)
         self._previous: str | None = None
         self._steer: Json | None = None
-        self._cut_calls: list[str] = []
+        # A message is sent whole, though a long event is written in pieces.
+        self._partial = bytearray()
+        self._claimed = 0
         self._exchange: Exchange
+        self._encoder: ResponseEncoder
 
     def parse(self, body: Json) -> Call:
         fields = parse_fields(body, MessageFields)
@@ -66,6 +72,7 @@ class Turn:
         if (remembered := self._memory.find(self._previous)) is not None:
             self._continue(remembered)
         call = call_for(request, self._exchange)
+        call.encoder = self._open_encoder
         if is_warm_up:
             call.resolve = partial(self._warm_up, request)
         return call
@@ -75,7 +82,7 @@ class Turn:
         assert isinstance(content, dict)
         self._visit.status = 200
         done = {"status": "completed", "completed_at": int(time.time()), "usage": render_usage(Usage())}
-        self._remember(content)
+        self._remember(content["id"], [], [])
         self._send({"type": "response.created", "sequence_number": 0, "response": content})
         self._send({"type": "response.completed", "sequence_number": 1, "response": content | done})
 
@@ -83,7 +90,7 @@ class Turn:
         self._visit.status = 200
 
     def write_now(self, data: bytes) -> bool:
-        events = _events_in(data)
+        events = self._events_completed_by(data)
         if events and events[0].startswith(_CREATED):
             events[0] = b'%b,"headers":%b}' % (events[0][:-1], orjson.dumps(self._headers()))
         return self._send_all(events)
@@ -93,15 +100,14 @@ class Turn:
 
     async def end_stream(self, data: bytes, error: ApiError | None = None) -> None:
         self._visit.error = error
-        events = _events_in(data)
-        last = orjson.loads(events[-1])
         if error is None:
-            self._remember(last["response"])
-            self._send_all(events)
+            events, encoder = self._events_completed_by(data), self._encoder
+            if not self._exchange.is_stored:
+                self._remember(encoder.id, encoder.output(), encoder.cut_calls)
         else:
             self._memory.forget(self._lane, self._previous)
-            # Not the `error` too: clients end a turn at either, and would give the other to the next turn.
-            self._send(last | {"sequence_number": orjson.loads(events[0])["sequence_number"]})
+            events = _events_in(bytes(self._partial) + data)
+        self._send_all(events)
 
     async def error(self, error: ApiError, content: Json) -> None:
         self._memory.forget(self._lane, self._previous)
@@ -121,6 +127,29 @@ class Turn:
         # Codex reads the outer headers, and the openai SDK the inner.
         details = content["error"] | {"headers": headers}
         self._send({"type": "error", "status": error.status, "error": details, "headers": headers})
+
+    def _open_encoder(self, progress: Progress) -> ResponseEncoder:
+        self._encoder = ResponseEncoder(self._exchange, progress, fails_in_one_event=True)
+        return self._encoder
+
+    def _events_completed_by(self, data: bytes) -> list[bytes]:
+        whole, end, rest = data.rpartition(b"\n\n")
+        if self._partial or rest:
+            if (more := _COPIES * (len(self._partial) + len(data)) - self._claimed) > 0:
+                self._claim_or_cut(more)
+            if end:
+                whole, self._partial = bytes(self._partial) + whole, bytearray()
+            self._partial += rest
+        return _events_in(whole)
+
+    def _claim_or_cut(self, more: int) -> None:
+        try:
+            self._visit.claim.grow_now(more)
+        except ApiError:
+            # The event that says so must get through.
+            self._partial, self._claimed = bytearray(), sys.maxsize
+            raise
+        self._claimed += more
 
     def _headers(self) -> dict[str, str]:
         """What HTTP would have said of this request: its id, and the repairs to its history."""
@@ -143,20 +172,13 @@ class Turn:
         await self._exchange.recall(pipeline.store, pipeline.visit.owner)
         return envelope(self._exchange, request) | {"store": False, "output": []}
 
-    def _remember(self, response: Json) -> None:
-        if not response["store"]:
-            items = self._exchange.items + response["output"]
-            self._memory.keep(self._lane, response["id"], items, tuple(self._cut_calls))
+    def _remember(self, response_id: str, output: list[Json], cut_calls: list[str]) -> None:
+        self._memory.keep(self._lane, response_id, self._exchange.items + output, tuple(cut_calls))
 
     def _send(self, event: Json) -> None:
         self._send_all([orjson.dumps(event)])
 
     def _send_all(self, events: list[bytes]) -> bool:
-        for event in events:
-            if event.startswith(_ITEM_DONE):
-                item = orjson.loads(event)["item"]
-                if "call_id" in item and item["status"] == "incomplete":
-                    self._cut_calls.append(item["call_id"])
         return self._socket.send(
             events if self._lane is None else [each[:-1] + self._ending for each in events]
         )
@@ -176,7 +198,7 @@ def _lane_of(message: bytes) -> str | None:
 
 
 def _open(socket: WebSocket, settings: FrontendSettings) -> OpenTurn:
-    return partial(Turn, socket, Memory(settings.max_body_bytes))
+    return partial(Turn, socket, Memory(settings.max_body_bytes, socket.keep))
 
 
 ROUTE = SocketRoute(("/v1/responses", "/responses"), _open, error_body)

@@ -1,5 +1,6 @@
 """What one WebSocket remembers, so that a response that was not stored can still be continued."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
@@ -25,7 +26,9 @@ class Remembered(NamedTuple):
 class Memory:
     """The last response of each lane. Past its limits, the lanes that were used longest ago are forgotten."""
 
-    def __init__(self, max_bytes: int) -> None:
+    def __init__(self, max_bytes: int, claim: Callable[[int], bool] = lambda size: True) -> None:
+        """`claim` says whether there is memory for so many bytes in all."""
+        self._claim = claim
         self._max_bytes = max_bytes
         self._lanes: dict[str | None, Remembered] = {}
 
@@ -35,11 +38,14 @@ class Memory:
     def keep(self, lane: str | None, response_id: str, items: list[Json], cut_calls: tuple[str, ...]) -> None:
         lanes, data = self._lanes, msgspec.json.encode(items)
         lanes.pop(lane, None)
-        if len(data) > self._max_bytes:
-            return
-        lanes[lane] = Remembered(response_id, data, cut_calls)
-        while len(lanes) > _MOST_LANES or sum(len(each.data) for each in lanes.values()) > self._max_bytes:
+        if len(data) <= self._max_bytes:
+            lanes[lane] = Remembered(response_id, data, cut_calls)
+        while not self._fits() and lanes:
             del lanes[next(iter(lanes))]
+
+    def _fits(self) -> bool:
+        size = sum(len(each.data) for each in self._lanes.values())
+        return len(self._lanes) <= _MOST_LANES and size <= self._max_bytes and self._claim(size)
 
     def forget(self, lane: str | None, response_id: str | None) -> None:
         if lane in self._lanes and self._lanes[lane].response_id == response_id:

@@ -10,10 +10,11 @@ from tokenbus_frontend.dialects.common.openai_logprobs import chat_logprobs, nam
 from tokenbus_frontend.dialects.common.openai_usage import RunningUsage, StreamOptions, render_usage
 from tokenbus_frontend.dialects.common.token_logprobs import output_logprobs, prompt_logprobs
 from tokenbus_frontend.dialects.vllm.generate_fields import GenerateFields, SamplingParams
-from tokenbus_frontend.generation.answer import Answer
+from tokenbus_frontend.generation.answer import Answer, ChoiceAnswer
 from tokenbus_frontend.pipeline.dialect import Encoder, Json, Progress
 from tokenbus_frontend.request.errors import ApiError
-from tokenbus_frontend.request.events import Echo, Event, Finish, TokenLogprob, Usage
+from tokenbus_frontend.request.events import Event, Finish, Logprobs, Usage
+from tokenbus_frontend.request.pieces import Gaps, Later
 
 ID_PREFIX = "generate-tokens-"
 
@@ -21,6 +22,7 @@ ID_PREFIX = "generate-tokens-"
 class GenerateEncoder(Encoder):
     def __init__(self, fields: GenerateFields, progress: Progress) -> None:
         self._request = request = progress.request
+        self.gaps = Gaps()
         self._params = fields.sampling_params or SamplingParams()
         self._options = fields.stream_options or StreamOptions()
         self._with_text = fields.output_mode == "text"
@@ -40,7 +42,7 @@ class GenerateEncoder(Encoder):
         self._unsent_prompt = {}
         if self._options.continuous_usage_stats:
             chunk["usage"] = self._running_usage.after(event)
-        return sse.frame(chunk)
+        return sse.frame(chunk, self.gaps)
 
     def keep_alive(self) -> bytes:
         return sse.KEEP_ALIVE
@@ -54,12 +56,9 @@ class GenerateEncoder(Encoder):
         return sse.frame(error_body(error))
 
     def whole(self, answer: Answer, usage: Usage) -> Json:
-        choices = []
-        for choice in answer.choices:
-            generated = [event for event in choice.events if not isinstance(event, Echo)]
-            entries = [entry for event in generated for entry in event.logprobs or ()]
-            joined = replace(choice.finish, text=choice.text, token_ids=choice.token_ids, logprobs=entries)
-            choices.append(self._choice(joined))
+        choices = (
+            Later(answer.choices, self._joined) if answer.size else list(map(self._joined, answer.choices))
+        )
         depth, echo = self._params.prompt_logprobs, answer.choices[0].events[0]
         return {
             **self._envelope,
@@ -70,6 +69,12 @@ class GenerateEncoder(Encoder):
             "prompt_logprobs": None if depth is None else prompt_logprobs(echo.logprobs or [], depth),
             **self._unsent_prompt,
         }
+
+    def _joined(self, choice: ChoiceAnswer) -> Json:
+        entries = choice.generated_logprobs
+        return self._choice(
+            replace(choice.finish, text=choice.text, token_ids=choice.token_ids, logprobs=entries)
+        )
 
     def _choice(self, event: Event) -> Json:
         choice: Json = {
@@ -84,9 +89,9 @@ class GenerateEncoder(Encoder):
             choice.update(finish_reason=event.reason, stop_reason=event.stop)
         return choice
 
-    def _logprobs(self, entries: list[TokenLogprob]) -> Json | None:
+    def _logprobs(self, entries: Logprobs) -> Json | None:
         if (depth := self._params.logprobs) is None:
             return None
         if self._with_text:
-            return chat_logprobs([replace(entry, top=entry.top[:depth]) for entry in entries], name_by_text)
+            return chat_logprobs(entries, name_by_text, depth)
         return output_logprobs(entries, depth)

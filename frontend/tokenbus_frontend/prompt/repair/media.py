@@ -13,6 +13,8 @@ from tokenbus_frontend.request.stand_in import (
 from tokenbus_protocol.job import Media
 
 MISPLACED_IMAGES = "image_placeholder_mismatch"
+# The prompt is built anew for each, so after these all images of the history go at once.
+_MOST_BAD_IMAGES = 16
 # An empty text would leave an empty line.
 _NO_TRACE = Media("", b"")
 
@@ -53,10 +55,14 @@ def without_refused_image(request: GenerationRequest, error: ApiError) -> Genera
     [source, *others] = request.prompts
     if error.status != 400 or others or not isinstance(source, Conversation):
         return None
-    images = [part for part in media_in(source.messages) if not isinstance(part, StandIn)]
+    media = list(media_in(source.messages))
+    images = [part for part in media if not isinstance(part, StandIn)]
     refused = [image for image in images if image.field == error.field]
     if not refused and error.code in ("engine_refused", MISPLACED_IMAGES):
         refused = images
-    if not (gone := set(map(id, refused)) - set(map(id, asked_about(source.messages)))):
+    asked = set(map(id, asked_about(source.messages)))
+    if not (gone := set(map(id, refused)) - asked):
         return None
+    if sum(part.kind == "image" for part in media) - len(images) >= _MOST_BAD_IMAGES:
+        gone = set(map(id, images)) - asked
     return request_with(request, lambda part: left_out("image", part.field) if id(part) in gone else part)

@@ -1,0 +1,55 @@
+"""Work that is charged as it goes."""
+
+import asyncio
+import threading
+
+import pytest
+
+from tokenbus_frontend.request import meter
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.memory import Claim, Memory
+from tokenbus_frontend.request.meter import Scratch, run_metered, spend
+
+MB = 2**20
+
+
+def spending(kept, passing=0):
+    def work():
+        with Scratch():
+            spend(passing)
+        spend(kept)
+        return threading.current_thread() is threading.main_thread()
+
+    return work
+
+
+def endless():
+    while True:
+        spend()
+
+
+@pytest.mark.parametrize(("passing", "is_on_the_loop"), [(0, True), (50 * MB, False)])
+async def test_only_what_is_kept_stays_claimed_and_large_work_moves_to_a_thread(passing, is_on_the_loop):
+    claim = Claim(Memory(100 * MB, 60))
+    assert await run_metered(claim, False, spending(MB, passing)) == is_on_the_loop
+    assert claim.size == MB
+
+
+async def test_work_that_lacks_memory_waits_for_it_without_a_thread():
+    memory = Memory(100 * MB, 60)
+    (other := Claim(memory, "other")).grow_now(70 * MB)
+    work = asyncio.create_task(run_metered(Claim(memory), True, spending(30 * MB)))
+    while not memory.waiting:
+        await asyncio.sleep(0.01)
+    other.release()
+    await work
+    assert memory.used == 30 * MB
+
+
+@pytest.mark.parametrize("work", [spending(90 * MB), endless], ids=["memory", "CPU"])
+async def test_work_that_could_never_end_is_refused_and_leaves_nothing_claimed(work, monkeypatch):
+    monkeypatch.setattr(meter, "MAX_CPU_SECONDS", 0.05)
+    memory = Memory(100 * MB, 60)
+    with pytest.raises(ApiError) as caught:
+        await run_metered(Claim(memory), False, work)
+    assert (caught.value.status, memory.used) == (413, 0)
