@@ -41,9 +41,10 @@ x-frontend: &frontend
     TOKENBUS_HOST: 0.0.0.0
     TOKENBUS_PORT: 8000
     TOKENBUS_API_KEYS: /keys/keys.toml
+    TOKENBUS_ROUTES: ${ROUTES_FOLDER:+/routes/routes.toml}
     TOKENBUS_EXPECT_MODEL: ${MODEL_NAME:-${MODEL:-HuggingFaceTB/SmolLM2-135M-Instruct}}
-  # The folder, since an editor may replace the file by a rename.
-  volumes: ["${KEYS_FOLDER:-keys}:/keys:ro"]
+  # Folders, since an editor may replace a file by a rename.
+  volumes: ["${KEYS_FOLDER:-keys}:/keys:ro", "${ROUTES_FOLDER:-./deploy/routes}:/routes:ro"]
   read_only: true
   tmpfs: [/tmp]
   networks:

@@ -86,3 +86,14 @@ tests:
         exp_alerts:
           - exp_labels: {instance: cut, severity: critical}
             exp_annotations: {summary: cut has dropped usage records.}
+  - name: a key file that stays rejected is reported, and one that is mended at once is not
+    interval: 1m
+    input_series:
+      - {series: 'tokenbus_key_file_rejected{instance="typo"}', values: 0 1x9}
+      - {series: 'tokenbus_key_file_rejected{instance="mended"}', values: 0x4 1 0x4}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: TokenbusKeyFileRejected
+        exp_alerts:
+          - exp_labels: {instance: typo, severity: critical}
+            exp_annotations: {summary: typo has a key file with a mistake. Run `tokenbus keys check`.}

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.support.compose import CPU, TLS, VARIABLES, ComposeProject, seconds
 from tests.support.deploy_tools import ROOT
 from tests.support.hub import SMOL
 from tokenbus.command_line import parse_command_line
+from tokenbus_frontend.edge.routes import parse_routes
 from tokenbus_frontend.settings import FrontendSettings
 
 FRONTENDS = ("frontend-1", "frontend-2")
@@ -54,7 +56,7 @@ def test_by_default_only_this_machine_can_connect_and_only_with_a_key(services):
     assert "ports" not in services["nats"]
     assert not services["balancer"]["networks"].keys() & services["nats"]["networks"].keys()
     for name in FRONTENDS:
-        (mount,) = services[name]["volumes"]
+        mount, _ = services[name]["volumes"]
         assert str(settings_of(services[name]).api_keys.parent) == mount["target"]
 
 
@@ -81,8 +83,16 @@ def test_an_empty_variable_is_as_good_as_none(defaults, tmp_path):
     ).services()
     for name in (*FRONTENDS, "worker"):
         assert settings_of(services[name]) == settings_of(defaults[name])
-        assert services[name]["volumes"] == defaults[name]["volumes"]
+        assert services[name]["volumes"][0] == defaults[name]["volumes"][0]
     assert published(services) == published(defaults)
+
+
+def test_a_routes_folder_is_mounted_where_the_frontends_read_it(defaults, tmp_path):
+    service = ComposeProject(tmp_path, ROUTES_FOLDER="./deploy/routes").services()["frontend-1"]
+    mount, file = service["volumes"][1], settings_of(service).routes
+    assert mount["target"] == str(file.parent)
+    assert parse_routes(Path(mount["source"], file.name).read_bytes()).targets == set()
+    assert settings_of(defaults["frontend-1"]).routes is None
 
 
 def test_the_example_names_every_variable():

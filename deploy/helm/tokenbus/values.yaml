@@ -86,6 +86,7 @@ frontend:
   replicas: 2
   options: {}  # Flags of `tokenbus frontend`, without their dashes: {log-format: json, usage-log: "-"}
   requestTemplate: {}  # Defaults for what a request leaves out: {model: smol, temperature: 0.7}
+  routes: {}  # Aliases and fall-backs, which need no restart: {"claude-*": {models: {big: 1}, fallbacks: [small]}}
   drainSeconds: 300  # To finish open requests. The grace period follows from it.
   lameDuckSeconds: 10  # The first part of the drain, in which load balancers may still send requests.
   service: {type: ClusterIP, port: 80, annotations: {}}
@@ -147,7 +148,7 @@ nats:
     replicas: 3  # 1, 3 or 5.
     # Generated if no name is given. Give one where Helm only renders, as under Argo CD.
     passwordSecret: {name: "", key: password}
-    persistence: {enabled: true, size: 10Gi, storageClassName: ""}  # For stored Responses.
+    persistence: {enabled: true, size: 10Gi, storageClassName: ""}  # For stored Responses and budgets.
     disruptionBudget: {enabled: true, maxUnavailable: 1}
     resources:
       requests: {cpu: 250m, memory: 256Mi}

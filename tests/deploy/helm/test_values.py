@@ -10,6 +10,7 @@ import pytest
 from tests.support.deploy_tools import ROOT
 from tests.support.helm import GROUPS_API, Refused, container_of, pod_of, ports_of, render
 from tests.support.rendered_pods import RenderedPods
+from tokenbus_frontend.edge.routes import parse_routes
 from tokenbus_frontend.request.template import RequestTemplate
 
 INGRESS = {"enabled": True, "host": "llm.example.com"}
@@ -156,6 +157,17 @@ def test_nats_refuses_a_password_that_it_would_misread(installs, password):
     done = subprocess.run(command, env={"PASSWORD": password}, capture_output=True, text=True, timeout=60)
     assert done.returncode == 1
     assert "may hold only letters" in done.stderr and "same" not in done.stderr
+
+
+def test_routes_reach_the_frontend_and_a_change_replaces_no_pod():
+    def frontend(weight):
+        routes = {"gpt-4.1*": {"models": {"small": weight, "org/v1.5": 0.5}, "fallbacks": ["small"]}}
+        return RenderedPods(render({"frontend": {"routes": routes}}), {}).of("frontend")[0]
+
+    pod = frontend(9)
+    route = parse_routes(pod.read(pod.settings().routes).encode()).match("gpt-4.1-mini")
+    assert (route.weights, route.fallbacks) == ({"small": 9, "org/v1.5": 0.5}, ("small",))
+    assert frontend(1).workload == pod.workload
 
 
 def test_files_that_are_read_once_replace_pods_and_keys_do_not():

@@ -5,7 +5,7 @@
 {{- $where := first . -}}
 {{- $settings := last . -}}
 {{- $values := dict "port" "frontend.service.port" "admin-port" "networkPolicy.adminFrom" "drain-seconds" "drainSeconds"
-      "lame-duck-seconds" "lameDuckSeconds" "api-keys" "apiKeys" "request-template" "requestTemplate"
+      "lame-duck-seconds" "lameDuckSeconds" "api-keys" "apiKeys" "request-template" "requestTemplate" "routes" "frontend.routes"
       "model" "models[].model" "served-model-name" "models[].name and aliases" "namespace" "nats.namespace" -}}
 {{- range $option, $_ := $settings.options -}}
   {{- with ternary "nats.external" (get $values $option) (regexMatch "^nats(-|$)" $option) -}}

@@ -6,6 +6,14 @@ metadata: {{- include "tokenbus.metadata" (list $ "frontend" "-frontend") | nind
 data:
   request-template.json: {{ toJson . | toJson }}
 {{- end }}
+{{- with .Values.frontend.routes }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "tokenbus.metadata" (list $ "frontend" "-routes") | nindent 2 }}
+data:
+  routes.toml: {{ toToml (dict "routes" .) | toJson }}
+{{- end }}
 {{- if kindIs "string" .Values.apiKeys.content }}
 ---
 apiVersion: v1

@@ -8,6 +8,7 @@
 {{- $_ := set $options "lame-duck-seconds" $frontend.lameDuckSeconds }}
 {{- if $keys }}{{ $_ := set $options "api-keys" "/etc/tokenbus/keys/keys.toml" }}{{ end }}
 {{- if $frontend.requestTemplate }}{{ $_ := set $options "request-template" "/etc/tokenbus/config/request-template.json" }}{{ end }}
+{{- if $frontend.routes }}{{ $_ := set $options "routes" "/etc/tokenbus/routes/routes.toml" }}{{ end }}
 {{- include "tokenbus.overlay" (list $options $frontend.options) }}
 {{- $expected := list }}
 {{- range include "tokenbus.workers" . | fromJsonArray }}{{ $expected = concat $expected .names }}{{ end }}
@@ -56,6 +57,9 @@ metadata: {{- $metadata | nindent 2 }}
             {{- if $frontend.requestTemplate }}
             - {name: config, mountPath: /etc/tokenbus/config, readOnly: true}
             {{- end }}
+            {{- if $frontend.routes }}
+            - {name: routes, mountPath: /etc/tokenbus/routes, readOnly: true}
+            {{- end }}
       volumes:
         {{- include "tokenbus.volumes" (list . $frontend) | nindent 8 }}
         {{- if $keys }}
@@ -67,6 +71,9 @@ metadata: {{- $metadata | nindent 2 }}
         {{- end }}
         {{- if $frontend.requestTemplate }}
         - {name: config, configMap: {name: {{ include "tokenbus.fullname" . }}-frontend}}
+        {{- end }}
+        {{- if $frontend.routes }}
+        - {name: routes, configMap: {name: {{ include "tokenbus.fullname" . }}-routes}}
         {{- end }}
 ---
 {{ include "tokenbus.disruptionBudget" (list $frontend $metadata $selector) }}
