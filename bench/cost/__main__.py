@@ -77,6 +77,9 @@ def _parse_arguments() -> argparse.Namespace:
     add("--write-docs", action="store_true", help="rewrite the figures and the chart in docs/")
     options = parser.parse_args()
     options.without_dynamo |= bool(options.against)
+    if options.against:
+        # An earlier commit may take all of the machine's memory.
+        options.rows = [row for row in options.rows if row != "noise"]
     if options.rounds is None:
         # Of two versions, each then goes first equally often.
         options.rounds = 4 if options.against else 5

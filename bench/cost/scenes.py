@@ -6,12 +6,15 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 
 from bench.cost.measure import Figures, Load, measure_load, measure_pause
+from bench.cost.neighbours import measure_noise
 from bench.cost.prompts import Prompts
-from bench.cost.stacks import Launcher, Stack
+from bench.cost.stacks import ELSEWHERE, FAST_MODEL, Launcher, Stack
+from tests.support.tool_model import TEMPLATE
 
 STEP_MS = 15
 _PROMPT_TOKENS = _OUTPUT_TOKENS = 128
 _STOPS = ["\n\nUser:", "</answer>", "###", "the end"]
+_LONG_CONTEXT = ("--max-model-len", 131072)
 
 # By load, then by stack: each round's figures.
 Rounds = dict[str, dict[str, list[Figures]]]
@@ -94,14 +97,26 @@ async def _pause(session: Session, launcher: Launcher) -> None:
     """The long prompts go to workers in another process, so that a gap is not the simulator's."""
     stacks, ask = launcher.tokenbus(1), session.prompts.ask
     for stack in stacks:
-        launcher.add_workers(stack, 2, "long", "--sim-step-ms", 0, "--max-model-len", 131072)
+        launcher.add_workers(stack, 2, FAST_MODEL, "--sim-step-ms", 0, *_LONG_CONTEXT)
     for stack in stacks:
-        stack.wait_ready("long")
+        stack.wait_ready(FAST_MODEL)
     await session.warm_up(stacks, lambda: session.streams(4, 8))
     for turn in range(session.rounds):
-        long_asks = [ask(100_000, 1, model="long") for _ in range(5)]
+        long_asks = [ask(100_000, 1, model=FAST_MODEL) for _ in range(5)]
         for stack in _in_turn(stacks, turn):
             session.note("pause", stack, await measure_pause(stack, ask(_PROMPT_TOKENS, 2000), long_asks))
+
+
+async def _noise(session: Session, launcher: Launcher) -> None:
+    """Both keys share 64 slots. The noisy one has a GPU's 1,024 more, for its largest replies."""
+    with_tools = launcher.cluster.folder / "tools.jinja"
+    with_tools.write_text(TEMPLATE)
+    options = (*_LONG_CONTEXT, "--chat-template", with_tools)
+    [stack] = launcher.tokenbus(STEP_MS, "--max-num-seqs", 32, *options)
+    launcher.add_workers(stack, 1, FAST_MODEL, "--sim-step-ms", STEP_MS, *options, prefix=ELSEWHERE)
+    stack.wait_ready(FAST_MODEL)
+    await session.warm_up([stack], lambda: session.streams(4, 8))
+    session.note("noise", stack, await measure_noise(launcher.cluster, stack, session.prompts))
 
 
 _STREAMING = ("streams-64", "streams-512", "logprobs", "reasoning", "stops")
@@ -110,6 +125,7 @@ SCENES: dict[tuple[str, ...], Callable[[Session, Launcher], Coroutine[None, None
     _STREAMING + _SCALING: _streaming,
     ("short", "long", "conversation", "lone"): _requests,
     ("pause",): _pause,
+    ("noise",): _noise,
 }
 
 

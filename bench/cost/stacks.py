@@ -10,15 +10,23 @@ from tests.support.processes import Process, free_port, try_get
 from tokenbus.up.nats_binary import find_nats_server
 
 MODEL = "smol"
+# On workers with a long context, in a process of their own.
+FAST_MODEL = "long"
 # tokenbus is measured as a public endpoint: with metrics, and with a key whose limits count but never bind.
 _KEY = "benchmark"
+NOISY_KEY = "noisy"
 _KEY_FILE = f"""[keys.benchmark]
 sha256 = "{hashlib.sha256(_KEY.encode()).hexdigest()}"
 requests_per_minute = 100_000_000
 tokens_per_minute = 100_000_000_000
 max_concurrent = 1_000_000
+
+[keys.noisy]
+sha256 = "{hashlib.sha256(NOISY_KEY.encode()).hexdigest()}"
 """
 REQUEST_HEADERS = {"authorization": f"Bearer {_KEY}"}
+# Runs what would be on another machine, and would otherwise take the frontend's core.
+ELSEWHERE = ("nice", "-n", "19")
 
 # The mocker's step while its cache is nearly empty, as a very large one keeps it.
 _MOCKER_STEP_MS = 5.74
@@ -68,9 +76,11 @@ class Launcher:
         frontend = self.cluster.spawn("tokenbus", *command, url=f"http://127.0.0.1:{port}")
         return Stack(version.name, nats, frontend, port, version)
 
-    def add_workers(self, stack: Stack, count: int, name: str, *options: object) -> None:
+    def add_workers(
+        self, stack: Stack, count: int, name: str, *options: object, prefix: tuple[str, ...] = ()
+    ) -> None:
         assert stack.version
-        command = [*stack.version.workers_python, stack.version.source / "bench/cost/workers.py"]
+        command = [*prefix, *stack.version.workers_python, stack.version.source / "bench/cost/workers.py"]
         command += [count, "--nats", stack.nats.url]
         command += ["--engine", "sim", "--model", self.model_folder, "--served-model-name", name, *options]
         process = self.cluster.spawn("simulator", *command, env={"HF_HUB_OFFLINE": "1"})
