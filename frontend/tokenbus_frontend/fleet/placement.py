@@ -64,7 +64,7 @@ class Placement:
         self.fill(pool)
         if order.unplaced:
             self._share_out(pool)
-        limit = pool.default_line_limit if self._max_queue is None else self._max_queue
+        limit = pool.line_limit(self._max_queue)
         if len(pool.line) > limit and (surplus := pool.line.surplus(order)) is not None:
             self.fail(surplus, unavailable("The server is overloaded: its queue is full", "overloaded"))
 

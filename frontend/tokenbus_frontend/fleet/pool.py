@@ -42,11 +42,13 @@ class Pool:
         """About two requests' time of waiting: a longer line only turns quick refusals into slow ones."""
         return max(_SHORTEST_DEFAULT_LINE, 2 * self.capacity)
 
+    def line_limit(self, max_queue: int | None) -> int:
+        return self.default_line_limit if max_queue is None else max_queue
+
     def vacancy(self, max_queue: int | None) -> Vacancy:
         if any(peer.has_room for peer in self.peers):
             return Vacancy.SLOT
-        limit = self.default_line_limit if max_queue is None else max_queue
-        return Vacancy.LINE if len(self.line) < limit else Vacancy.FULL_LINE
+        return Vacancy.LINE if len(self.line) < self.line_limit(max_queue) else Vacancy.FULL_LINE
 
     def is_kin(self, card: ModelCard) -> bool:
         return card.lineage == self.card.lineage and not set(card.names).isdisjoint(self.card.names)

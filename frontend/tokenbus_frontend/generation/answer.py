@@ -7,7 +7,8 @@ from sys import getsizeof
 
 from msgspec.structs import replace
 
-from tokenbus_frontend.generation.shelf import POINTER_BYTES, shared
+from tokenbus_frontend.generation.shelf import POINTER_BYTES
+from tokenbus_frontend.prompt.shared_ids import shared
 from tokenbus_frontend.request.events import (
     CallArguments,
     CallBroken,

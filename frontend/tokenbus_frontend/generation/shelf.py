@@ -5,6 +5,7 @@ from collections import deque
 import msgspec
 
 from tokenbus_frontend.fleet.order import Ticket
+from tokenbus_frontend.prompt.shared_ids import shared
 from tokenbus_protocol.job import Scores
 
 # A place in a list, with the room that a list keeps for growing.
@@ -13,13 +14,6 @@ _BYTES_OVERHEAD = 56
 
 _pack = msgspec.msgpack.Encoder().encode
 _unpack = msgspec.msgpack.Decoder(Scores).decode
-# At most the vocabularies' ids.
-_ids: dict[int, int] = {}
-
-
-def shared(token_ids: list[int]) -> list[int]:
-    """Equal ids as one object. Each would otherwise take four times what its place in the list does."""
-    return list(map(_ids.setdefault, token_ids, token_ids))
 
 
 class Shelf:

@@ -13,6 +13,7 @@ from tokenbus_frontend.prompt.messages import normalise
 from tokenbus_frontend.prompt.probe import probe_images, probe_needs, render_samples
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.prompt.repair.media import readable
+from tokenbus_frontend.prompt.shared_ids import shared
 from tokenbus_frontend.prompt.template import ChatTemplate, TemplateMessage
 from tokenbus_frontend.prompt.tokenizer import Tokenizer
 from tokenbus_frontend.prompt.variables import TemplateTool, over_defaults, template_tools, thinking_variables
@@ -169,7 +170,7 @@ class PromptBuilder:
         """Charged to its request, which holds it until the end."""
         # Sharing ids takes as long as encoding them, so a lone prompt goes without.
         if is_one_of_many:
-            prompt.token_ids = self._tokenizer.shared(prompt.token_ids)
+            prompt.token_ids = shared(prompt.token_ids)
         size = (8 if is_one_of_many else 40) * len(prompt.token_ids)
         # Any other text is the request's own.
         spend(size + sys.getsizeof(prompt.text) * prompt.is_chat)
@@ -178,9 +179,7 @@ class PromptBuilder:
     def spellings_of(self, words: list[str]) -> list[list[int]]:
         """Each word's tokens, at the start of a text and after a space."""
         texts = (space + word.lstrip() for word in words for space in ("", " "))
-        spellings = dict.fromkeys(
-            tuple(self._tokenizer.shared(self._tokenizer.encode(text))) for text in texts
-        )
+        spellings = dict.fromkeys(tuple(shared(self._tokenizer.encode(text))) for text in texts)
         spend(16 * sum(map(len, spellings)))
         return [list(ids) for ids in spellings if ids]
 

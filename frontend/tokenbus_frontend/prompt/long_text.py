@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from itertools import islice
 
+from tokenbus_frontend.prompt.shared_ids import shared
 from tokenbus_frontend.request.meter import Scratch, spend
 
 Encode = Callable[[str], list[int]]
@@ -18,8 +19,8 @@ _TRIES_FOR_A_PIECE = 16
 _TOKENS_OF_A_CUT = 48
 
 
-def encode_in_pieces(encode: Encode, text: str, shared: Callable[[list[int]], list[int]]) -> list[int]:
-    """The ids of the whole text. `shared` makes those of a piece compact.
+def encode_in_pieces(encode: Encode, text: str) -> list[int]:
+    """The ids of the whole text.
 
     A piece is encoded with the end of the one before, whose ids are then dropped. So what a tokenizer does at
     a text's start happens only once, and the overlap shows whether both pieces agree about the cut.

@@ -62,7 +62,6 @@ class Tokenizer:
         ordinary = [_as_ordinary(token, self._aliases.get(token.content, token.content)) for token in added]
         build = _build_compiled if hasattr(editable, "compile") else _build_classic
         self._plain, aliased, encode, encode_aliased = build(editable, ordinary)
-        self._ids: dict[int, int] = {}
         self.encode: Encode = partial(self._encode, encode)
         self._encode_aliased: Encode = partial(self._encode, encode_aliased)
 
@@ -83,16 +82,12 @@ class Tokenizer:
             outline.model.type == "Unigram" or any(token.normalized for token in specials)
         )
 
-    def shared(self, token_ids: list[int]) -> list[int]:
-        """With one object for each id, so that a token takes 8 bytes and not 40."""
-        return list(map(self._ids.setdefault, token_ids, token_ids))
-
     def _encode(self, encode: Encode, text: str) -> list[int]:
         if len(text) <= _UNMETERED_CHARACTERS:
             return encode(text)
         if len(text) <= PIECE_CHARACTERS:
             return _metered(encode, text)
-        return encode_in_pieces(partial(_metered, encode), text, self.shared)
+        return encode_in_pieces(partial(_metered, encode), text)
 
     def encode_pieces(self, pieces: list[str]) -> list[int]:
         """Encode plain text and special tokens in turn: text, token, text and so on."""

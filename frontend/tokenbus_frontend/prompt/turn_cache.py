@@ -7,6 +7,7 @@ from array import array
 from collections import OrderedDict
 from collections.abc import Sequence
 
+from tokenbus_frontend.prompt.shared_ids import shared
 from tokenbus_frontend.prompt.tokenizer import Tokenizer
 
 # Shorter text is encoded about as quickly as it is looked up, so short turns are taken together.
@@ -55,7 +56,7 @@ class TurnCache:
         if self._sightings[digest % _SIGHTINGS] != digest:
             self._sightings[digest % _SIGHTINGS] = digest
             return encoded
-        token_ids = tuple(self._tokenizer.shared(encoded))
+        token_ids = tuple(shared(encoded))
         if _size(key, token_ids) > self._most_bytes // _FEWEST_PARTS:
             return token_ids
         with self._lock:

@@ -13,7 +13,6 @@ from tokenbus_frontend.request.memory import current_claim
 from tokenbus_frontend.store.stream import NO_MESSAGE, Reply, Stream
 
 _LARGEST_PIECE = 256 * 1024
-_ALREADY_DELETED = (10037, 10043, 10057)
 # Of a value as it is read: in base64, in pieces and whole.
 _COPIES = 3
 
@@ -56,11 +55,7 @@ class Blobs:
         return Blob(key, data, written_at, [message["seq"] for message in (first, *rest)])
 
     async def delete(self, blob: Blob) -> None:
-        await self.delete_messages(blob.sequences)
-
-    async def delete_messages(self, sequences: list[int]) -> None:
-        for sequence in sequences:
-            await self._stream.call("MSG.DELETE", {"seq": sequence, "no_erase": True}, _ALREADY_DELETED)
+        await self._stream.delete(blob.sequences)
 
     async def _message(self, key: str) -> Reply:
         # The leader answers this call, unlike a direct get, so another frontend's write is always seen.

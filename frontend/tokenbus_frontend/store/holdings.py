@@ -41,7 +41,6 @@ class Holdings:
         self._store, self._blobs = store, Blobs(store)
         size = max(int(store.max_bytes * _HEADROOM), SMALLEST)
         self._list = Stream(store.bus, max_age_seconds, size, _HOLDINGS)
-        self._lists = Blobs(self._list)
         self._dropping = asyncio.Lock()
         self._being_written = 0
         # By owner's tag, the newest message that this frontend has dropped.
@@ -101,11 +100,11 @@ class Holdings:
         save = msgspec.json.decode(base64.b64decode(message["data"]), type=_Save)
         if save.stream_created == stream_created:
             # A turn that has been renewed since has other numbers, and stays.
-            await self._blobs.delete_messages(save.sequences[::-1])
+            await self._store.delete(save.sequences[::-1])
             if marker := await self._blobs.get(save.marker):
                 await self._blobs.delete(marker)
             self._dropped[tag] = max(save.sequences)
-        await self._lists.delete_messages([message["seq"]])
+        await self._list.delete([message["seq"]])
         return _size_in(message["subject"])
 
 

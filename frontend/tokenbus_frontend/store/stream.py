@@ -32,6 +32,7 @@ _MOST_IN_FLIGHT = 64
 
 # JetStream's error codes.
 NO_MESSAGE = (10037,)
+_ALREADY_DELETED = (10037, 10043, 10057)
 _NOT_ENABLED = (10039, 10076)
 _LIMIT_REACHED = (10002, 10023)
 _WRITE_FAILED = 10077
@@ -101,10 +102,14 @@ class Stream:
         if not self._is_open:
             await self._persist(self._open)
 
-    async def publish(self, key: str, data: bytes, headers: dict[str, str] | None = None) -> int:
+    async def publish(self, key: str, data: bytes) -> int:
         """Returns the message's sequence number."""
-        reply = await self._persist(lambda: self._request(f"{self.prefix}.{key}", data, headers))
+        reply = await self._persist(lambda: self._request(f"{self.prefix}.{key}", data))
         return int(reply["seq"])
+
+    async def delete(self, sequences: list[int]) -> None:
+        for sequence in sequences:
+            await self.call("MSG.DELETE", {"seq": sequence, "no_erase": True}, _ALREADY_DELETED)
 
     async def call(self, verb: str, body: Reply, absent: tuple[int, ...] = ()) -> Reply:
         """A call of JetStream's API. The error codes in `absent` give an empty reply."""
@@ -235,14 +240,12 @@ class Stream:
     async def _api(self, verb: str, body: Reply) -> Reply:
         return await self._request(f"$JS.API.STREAM.{verb}.{self.name}", orjson.dumps(body) if body else b"")
 
-    async def _request(self, subject: str, data: bytes, headers: dict[str, str] | None = None) -> Reply:
+    async def _request(self, subject: str, data: bytes) -> Reply:
         async with self._slots:
             if not self.bus.client.is_connected:
                 raise ConnectionError("there is no connection to NATS")
             # A task of its own, because against a frozen server the client swallows cancellation.
-            request = asyncio.create_task(
-                self.bus.client.request(subject, data, _RETRY_SECONDS, headers=headers)
-            )
+            request = asyncio.create_task(self.bus.client.request(subject, data, timeout=_RETRY_SECONDS))
             request.add_done_callback(lambda done: done.cancelled() or done.exception())
             try:
                 if not (await asyncio.wait([request], timeout=_REQUEST_SECONDS))[0]:
