@@ -55,6 +55,8 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     image_placeholder: str = ""
     # For the ability to embed.
     vector_sizes: VectorSizes | None = None
+    # For the ability to classify: the name of each class.
+    labels: list[str] = []
     # A frontend uses a feature only if it is listed, since an older worker would ignore its fields.
     abilities: list[str] = msgspec.field(default_factory=lambda: ["generate"])
     # Likewise for fields of a job: those of `JOB_OPTIONS` that the engine heeds.

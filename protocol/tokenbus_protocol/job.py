@@ -68,6 +68,8 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     # For embeddings. None leaves each to the model.
     dimensions: int | None = None
     normalize: bool | None = None
+    # For a pair of texts to classify, if the model tells them apart by token type: where the second begins.
+    second_text_at: int | None = None
 
     def prompt_token_ids(self) -> list[int]:
         """The prompt's text tokens, without its media."""

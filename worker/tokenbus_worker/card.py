@@ -30,6 +30,7 @@ class LoadedModel:
     eos_token_ids: list[int]
     generation_defaults: dict[str, float | int]
     vector_sizes: VectorSizes | None = None
+    labels: tuple[str, ...] = ()
     abilities: tuple[str, ...] = ("generate",)
     job_options: tuple[str, ...] = ()
     max_images: int = 0
@@ -85,6 +86,7 @@ def card_and_format(
         max_images=model.max_images,
         image_placeholder=model.image_placeholder,
         vector_sizes=model.vector_sizes,
+        labels=list(model.labels),
         abilities=list(model.abilities),
         job_options=list(model.job_options),
     )

@@ -100,7 +100,7 @@ class SimEngine:
         if end_if_spent(job, resumed, self._card, sink):
             return lambda: None
         try:
-            if job.task == "embed":
+            if job.task in ("embed", "classify"):
                 prompt, sink = checked_input(job, self._card), VectorSink(job, self._card, sink)
             else:
                 prompt = checked_prompt(job, resumed, self._card)
