@@ -38,7 +38,6 @@ PLUGINS = {"--reasoning-parser-plugin": "reasoning_parser", "--tool-parser-plugi
 FUTILE = {
     "--allowed-local-media-path": "requests cannot read a server's files, so send images as data: URLs",
     "--allowed-media-domains": "workers fetch nothing, so give --allowed-media-hosts to the frontends",
-    "--enable-lora": "LoRA adapters are not served",
     "--enable-prompt-embeds": "requests cannot bring embeddings",
     "--reasoning-config": "frontends read the reasoning, by --reasoning-parser",
     **dict.fromkeys(("--data-parallel-multi-port-external-lb", "-dpm"), "frontends balance the load"),
@@ -59,7 +58,6 @@ _REASONS = {
     "/openapi.json is always served, and loads nothing from elsewhere": (
         "--disable-fastapi-docs --enable-offline-docs"
     ),
-    "LoRA adapters are not served": "--lora-modules",
     "a request cannot bring its own chat template; see --chat-template": "--trust-request-chat-template",
     "a request cannot change how images are processed; see --mm-processor-kwargs": (
         "--trust-request-mm-kwargs"

@@ -12,7 +12,7 @@ from tokenbus_protocol.process.survey import survey
 Report = dict[str, Any]
 
 # Listed here so that the output stays the same when the heartbeat's wire format changes.
-WORKER_FIELDS = ("worker", "names", "card", "state", "running", "capacity", "host", "engine")
+WORKER_FIELDS = ("worker", "names", "card", "state", "running", "capacity", "host", "engine", "role")
 
 
 def run_status(settings: StatusSettings) -> int:
@@ -28,11 +28,11 @@ def build_report(workers: Sequence[dict[str, Any]]) -> Report:
         for name in worker["names"]:
             model = models.setdefault(name, {"workers": 0, "draining": 0, "running": 0, "capacity": 0})
             model["running"] += worker["running"]
-            if worker["state"] == "serving":
+            if worker["state"] == "draining":
+                model["draining"] += 1
+            elif worker.get("role") != "prefill":
                 model["workers"] += 1
                 model["capacity"] += worker["capacity"]
-            else:
-                model["draining"] += 1
     ordered = sorted(workers, key=lambda worker: (worker["names"], worker["worker"]))
     return {"models": dict(sorted(models.items())), "workers": ordered}
 
@@ -43,5 +43,7 @@ def format_report(report: Report, namespace: str) -> str:
     models = [{"model": name, **counts} for name, counts in report["models"].items()]
     workers = [{**worker, "models": ",".join(worker["names"])} for worker in report["workers"]]
     model_columns = ("model", "workers", "draining", "running", "capacity")
-    worker_columns = ("worker", "models", "state", "running", "capacity", "engine", "host")
+    worker_columns: tuple[str, ...] = ("worker", "models", "state", "running", "capacity", "engine", "host")
+    if any(worker.get("role") == "prefill" for worker in workers):
+        worker_columns += ("role",)
     return table(model_columns, models) + "\n\n" + table(worker_columns, workers)

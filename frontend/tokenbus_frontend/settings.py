@@ -19,6 +19,7 @@ class FrontendSettings(ProcessSettings):
     request_template: Path | None = option(None, "JSON file of defaults for what a request leaves out")
     routes: Path | None = option(None, "TOML file of aliases, weights and fall-backs for models")
     expect_model: tuple[str, ...] = option((), "models to wait for rather than answer 404", metavar="NAME")
+    enable_control: bool = option(False, "serve the routes that load adapters and weights, and pause models")
     enable_log_requests: bool = option(False, "log each request's parameters")
     enable_log_outputs: bool = option(False, "log generated text")
     enable_log_deltas: bool = option(True, "with --enable-log-outputs, log each streamed delta too")
@@ -39,6 +40,7 @@ class FrontendSettings(ProcessSettings):
         "cache-aware", "how a request's worker is chosen"
     )
     cache_index_bytes: int = option(24 * 2**20, "memory for what the workers have cached", minimum=2**20)
+    min_prefill_tokens: int = option(512, "fewest uncached tokens that go to a prefill worker", minimum=1)
     wait_seconds: float = option(30.0, "longest wait for a worker", metavar="S", minimum=0)
     max_queue: int | None = option(
         None, "most requests that wait for a model (default: twice its capacity, at least 64)", minimum=0

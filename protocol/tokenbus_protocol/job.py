@@ -33,7 +33,7 @@ JOB_OPTIONS = ("allowed_token_ids", "bad_words", "logprob_token_ids", "timed")
 
 class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     prompt: list[Segment]
-    # One of the card's abilities.
+    # One of the card's abilities, or "prefill": read the prompt for another worker to go on from.
     task: str = "generate"
     # Counts from the start of the answer, however much is resumed. 0 only scores the prompt.
     max_tokens: int
@@ -60,6 +60,10 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     # If any, the answer's alternatives are these and the token itself, however many `logprobs` says.
     logprob_token_ids: list[int] = []
     cache_salt: str | None = None
+    # The digest of a LoRA adapter that the worker holds.
+    adapter: str = ""
+    # From a prefill worker's report.
+    handoff: bytes = b""
     # For speech: its ISO 639-1 code, unless it is to be detected, and text that guides style and spelling.
     language: str | None = None
     hint: str = ""
@@ -110,3 +114,5 @@ class PromptReport(msgspec.Struct, omit_defaults=True):
     # For a timed job: the second at which each window of the audio ends, and the speech's language if known.
     window_ends: list[float] = []
     language: str | None = None
+    # Of a prefill: how another engine can fetch the prompt's KV cache. Only engines read it.
+    handoff: bytes = b""

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import msgspec
 
+from tokenbus_protocol.directive import FIRST_WEIGHTS, Directive, Weights
 from tokenbus_protocol.job import Job, PromptReport, Scores
 from tokenbus_protocol.marks import MARK_BYTES
 
@@ -30,17 +31,46 @@ class Heartbeat(Message):
     # The digest of its model card.
     card: str
     capacity: int
-    # "serving" or "draining". Only a worker that is serving gets new work.
+    # "serving", "pausing", "paused" or "draining". Only a worker that is serving gets new requests.
     state: str
     running: int
     running_by_frontend: dict[str, int] = {}
     host: str = ""
     engine: str = ""
-    # A frontend never picks a worker whose role or requirements it does not know.
+    # "whole" or "prefill". A frontend never picks a worker whose role or requirements it does not know.
     role: str = "whole"
     requires: list[str] = []
     # The serial of its latest `CacheUpdate`, by which a frontend sees that it missed the last ones.
     cache_serial: int = 0
+    # A decoder is "whole" with this, so that every release sends it work.
+    takes_handoffs: bool = False
+    # The serial of its `Standing`. None if it takes no directives.
+    standing: int | None = None
+    weights: Weights = FIRST_WEIGHTS
+    # The mode of the pause that it is under.
+    pause: str | None = None
+    # The digests of the adapters in its engine's memory.
+    warm: list[str] = []
+
+
+class Direct(Message):
+    """Carry these out, and send your `Standing` unless its serial is `known`."""
+
+    frontend: str
+    known: int
+    directives: list[Directive] = []
+
+
+class Standing(Message):
+    """To all frontends as it changes: the directives that a worker has carried out."""
+
+    worker: str = ""
+    serial: int = 0
+    directives: list[Directive] = []
+    # By stamp, why it could not carry out others.
+    failures: dict[int, str] = {}
+    # The digests of the adapters that it can run, with those that only running answers still use.
+    adapters: list[str] = []
 
 
 class CardRequest(Message):
@@ -67,6 +97,8 @@ class Submit(Message):
     trace: dict[str, str] | None = None
     # The digest of the worker's card, as the frontend knew it when it chose the worker.
     card: str = ""
+    # Likewise the stamp of its weights.
+    weights: int | None = None
 
 
 class Cancel(Message):
@@ -202,4 +234,5 @@ class UsagePage(Message):
 _CacheMessage = CacheUpdate | CacheRequest | CacheSnapshot
 _JobMessage = Submit | Cancel | Lease | Ledger | Step
 _KeyMessage = Spending | UsagePage
-AnyMessage = Hello | Heartbeat | CardRequest | CardReply | _JobMessage | _CacheMessage | _KeyMessage
+_WorkerMessage = Hello | Heartbeat | CardRequest | CardReply | Direct | Standing
+AnyMessage = _WorkerMessage | _JobMessage | _CacheMessage | _KeyMessage

@@ -25,6 +25,7 @@ from tokenbus_protocol.messages import (
     Submit,
 )
 from tokenbus_protocol.subjects import Subjects
+from tokenbus_worker.adapters import Adapters
 from tokenbus_worker.cache_reporter import CacheReporter
 from tokenbus_worker.engines.base import Engine
 from tokenbus_worker.run import Run
@@ -73,6 +74,7 @@ class Desk:
         self.running = 0
         self.is_serving = True
         self.outcomes = Counter[str]()
+        self.adapters = Adapters()
         self.spans: Spans | None = None
         self._tokens_of_ended = 0
         self._engine = engine
@@ -156,12 +158,17 @@ class Desk:
         self._was_full = self.running >= self.identity.capacity
         heartbeat = msgspec.structs.replace(
             self.identity,
-            state="serving" if self.is_serving else "draining",
+            state=self.identity.state if self.is_serving else "draining",
+            warm=list(self.adapters.warm),
             running=self.running,
             cache_serial=self._cache.serial,
             running_by_frontend={name: len(each.runs) for name, each in self._accounts.items() if each.runs},
         )
         self._send(self._subjects.heartbeats, heartbeat)
+
+    def enter(self, state: str) -> None:
+        self.identity = msgspec.structs.replace(self.identity, state=state)
+        self.announce()
 
     def stop_taking_work(self) -> None:
         self.is_serving = False
@@ -183,6 +190,8 @@ class Desk:
         self.running -= 1
         self.outcomes[run.outcome] += 1
         self._tokens_of_ended += run.generated
+        if run.adapter:
+            self.adapters.job_ended(run.adapter)
         if self.spans is not None:
             self.spans.ended(run)
 
@@ -195,16 +204,28 @@ class Desk:
         if self.spans is not None:
             self.spans.started(run, submit)
         self._was_full |= self.running >= self.identity.capacity
-        if not self.is_serving or submit.card not in self._honoured:
+        if not self._is_meant_for_now(submit):
             run.end(Fault("draining"))
         elif not (has_room or submit.admitted):
             run.end(Fault("busy"))
         else:
+            if submit.job.adapter:
+                run.adapter = submit.job.adapter
+                self.adapters.job_began(run.adapter)
             try:
                 run.cancel = self._engine.submit(submit.job, submit.resumed, run)
             except Exception as error:
                 logger.exception("The engine could not take a job")
                 run.fail(type(error).__name__)
+
+    def _is_meant_for_now(self, submit: Submit) -> bool:
+        """The frontend chose this worker by what it last heard."""
+        identity, adapter = self.identity, submit.job.adapter
+        if not self.is_serving or identity.state == "paused" or submit.card not in self._honoured:
+            return False
+        return submit.weights in (None, identity.weights.stamp) and (
+            not adapter or adapter in self.adapters.copies
+        )
 
     def _renew(self, account: _Account, lease: Lease) -> None:
         for run in list(account.runs.values()):

@@ -20,6 +20,10 @@ def desk_metrics(desk: Desk) -> Iterator[Metric]:
     tokens = CounterMetricFamily("tokenbus_worker_generated_tokens", "Tokens generated", labels=["model"])
     tokens.add_metric([model], desk.generated_tokens)
     yield tokens
+    help = "Times that an adapter was read into the engine's memory"
+    loads = CounterMetricFamily("tokenbus_worker_adapter_loads", help, labels=["model"])
+    loads.add_metric([model], desk.adapters.loads)
+    yield loads
     jobs = CounterMetricFamily("tokenbus_worker_jobs", "Jobs that have ended", labels=["model", "outcome"])
     for outcome in OUTCOMES:
         jobs.add_metric([model, outcome], desk.outcomes[outcome])

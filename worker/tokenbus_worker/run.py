@@ -16,6 +16,7 @@ class Run:
         "_is_admitted",
         "_post",
         "_release",
+        "adapter",
         "attempt",
         "cancel",
         "is_open",
@@ -31,6 +32,8 @@ class Run:
         self.position = self.resumed = len(submit.resumed)
         self.is_open = True
         self.outcome = ""
+        # Its digest, once the engine has the job.
+        self.adapter = ""
         self.cancel: Cancel | None = None
         self._is_admitted = submit.admitted
         self._post = post

@@ -35,6 +35,12 @@ class WorkerSettings(ProcessSettings):
     exclude_tools_when_tool_choice_none: bool = option(
         False, "keep tools that may not be called from the prompt"
     )
+    lora_modules: tuple[str, ...] = option(
+        (), "LoRA adapters to serve, with --enable-lora", metavar="NAME=PATH"
+    )
+    role: Literal["both", "prefill", "decode"] = option(
+        "both", "whether it only reads prompts for decoders, or goes on from those that read them"
+    )
     headless: bool = option(False, "add this machine's devices to another worker's engine")
     drain_seconds: float = option(20.0, "time to finish requests after SIGTERM", metavar="S", minimum=0)
     # Far above any step on a GPU, and above a kernel's first compilation: a false alarm costs a model load.

@@ -64,10 +64,11 @@ def _queued_by_name(fleet: Fleet) -> Counter[str]:
 
 def _describe_worker(peer: Peer, has_card: bool) -> Json:
     heartbeat = peer.heartbeat
+    state = "prefilling" if (heartbeat.role, heartbeat.state) == ("prefill", "serving") else heartbeat.state
     return {
         "worker": peer.id,
-        "names": heartbeat.names,
-        "state": "draining" if not peer.is_serving else "serving" if has_card else "joining",
+        "names": heartbeat.names + [each.name for each in peer.applied.values() if each.name and each.value],
+        "state": "draining" if not peer.is_serving else state if has_card else "joining",
         "running": len(peer.tickets) + peer.other_jobs,
         "capacity": peer.capacity,
         "host": heartbeat.host,
@@ -84,7 +85,7 @@ def tokens_under(depths: bytes) -> int:
 
 
 def _add_up(workers: list[Json]) -> Json:
-    serving = [worker for worker in workers if worker["state"] == "serving"]
+    serving = [worker for worker in workers if worker["state"] in ("serving", "pausing", "paused")]
     return {
         "workers": len(serving),
         "draining": sum(worker["state"] == "draining" for worker in workers),

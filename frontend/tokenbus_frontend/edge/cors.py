@@ -12,7 +12,10 @@ from tokenbus_protocol.errors import StartupError
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9_.:\[\]-]+")
 _HEADER_NAMES = re.compile(r"[\w!#$%&'*+.^`|~, \t-]*", re.ASCII)
-_EXPOSED = (b"access-control-expose-headers", b"retry-after, x-request-id, request-id, x-tokenbus-repairs")
+_EXPOSED = (
+    b"access-control-expose-headers",
+    b"retry-after, x-request-id, request-id, x-tokenbus-repairs, x-tokenbus-weight-version",
+)
 
 
 class Cors:

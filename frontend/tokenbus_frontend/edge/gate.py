@@ -67,7 +67,7 @@ class Gate:
         if is_public or (self._file is None and not self._keys):
             return
         key = self._identify(visit)
-        visit.owner, visit.models = key.name, key.models
+        visit.owner, visit.models, visit.is_admin = key.name, key.models, key.admin
         if (key.tokens_per_day or key.tokens_per_month) and visit.is_generating:
             self._budgets.check(visit)
         # The other methods only look things up.

@@ -1,10 +1,25 @@
 """The one test of whether a worker can run a job. It is made anew for each attempt."""
 
-from tokenbus_frontend.fleet.order import Order
+from tokenbus_frontend.fleet.order import Order, Ticket
 from tokenbus_frontend.fleet.peer import Peer
 from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.job import Job
 from tokenbus_protocol.rules import covers
+
+
+def has_what_it_needs(peer: Peer, ticket: Ticket) -> bool:
+    """Its adapter, and the weights that its request began with or else the latest."""
+    adapter, weights = ticket.job.adapter, ticket.order.weights
+    if adapter and adapter not in peer.adapters:
+        return False
+    return not peer.is_behind if weights is None else peer.heartbeat.weights == weights
+
+
+def is_open_to(peer: Peer, ticket: Ticket) -> bool:
+    """A worker that is pausing finishes the requests that have begun."""
+    state = peer.heartbeat.state
+    is_open = state == "serving" or (state == "pausing" and ticket.order.weights is not None)
+    return is_open and has_what_it_needs(peer, ticket)
 
 
 class Fitness:

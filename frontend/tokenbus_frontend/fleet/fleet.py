@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 
 from tokenbus_frontend.fleet.cache.index import CacheIndex
 from tokenbus_frontend.fleet.catalog import Catalog
+from tokenbus_frontend.fleet.director import Director
 from tokenbus_frontend.fleet.listing import Listing, listing_of
 from tokenbus_frontend.fleet.placement import Placement, no_worker
 from tokenbus_frontend.fleet.pool import Pool, Vacancy
@@ -46,15 +47,19 @@ class Fleet:
             ROUTERS[settings.routing](),
             wait_seconds=settings.wait_seconds,
             max_queue=settings.max_queue,
+            min_prefill_tokens=settings.min_prefill_tokens,
         )
         self._settings = settings
         self.tracker = Tracker(self.roster, self.placement, time.monotonic)
+        self.director = Director(self.id, self.roster, bus.send, time.monotonic)
         load = functools.partial(Model, trust_special_tokens=settings.trust_special_tokens)
         self._catalog = Catalog(self.id, self.roster, bus.send, load)
         self._index = CacheIndex(self.id, self.roster, bus.send, time.monotonic, settings.cache_index_bytes)
         self._follows_caches = settings.routing == "cache-aware"
         # Each name that is expected or was ever served, with the first name of its model.
-        self.first_names = ChainMap({name: name for name in settings.expect_model}, {})
+        self.first_names = ChainMap(
+            {}, self.roster.adapters, {name: name for name in settings.expect_model}, {}
+        )
         # The requests that wait for a name's first worker.
         self.waiters = Counter[str]()
         self._waiters_by_owner = Counter[str]()
@@ -71,7 +76,7 @@ class Fleet:
 
     def models(self) -> dict[str, Model]:
         """The models that have a worker now, by name."""
-        return {name: self._catalog.models[pools[-1].digest] for name, pools in self.roster.offers.items()}
+        return {name: self._model(name, pools[-1]) for name, pools in self.roster.offers.items()}
 
     def listings(self) -> dict[str, Listing]:
         """Also of the models whose workers have all gone."""
@@ -80,7 +85,7 @@ class Fleet:
 
     def expect(self, names: Iterable[str]) -> None:
         """Treat these as --expect-model does, in place of the last call's."""
-        self.first_names.maps[1] = {name: name for name in names}
+        self.first_names.maps[-1] = {name: name for name in names}
 
     def vacancy(self, name: str) -> Vacancy:
         pools = self.roster.offers.get(name, ())
@@ -93,7 +98,19 @@ class Fleet:
         pools = self.roster.offers[name]
         # During an upgrade a name has several cards. Each gets traffic in step with its capacity.
         pool = pools[0] if len(pools) == 1 else random.choices(pools, [each.capacity for each in pools])[0]
-        return self._catalog.models[pool.digest], pool
+        return self._model(name, pool), pool
+
+    def _model(self, name: str, pool: Pool) -> Model:
+        model = self._catalog.models[pool.digest]
+        if name not in self.roster.adapters:
+            return model
+        adapter = self.roster.directives.adapter(pool.card, name)
+        # While a new --lora-modules is rolled out, workers have different files under one name.
+        if not adapter.stamp and (
+            own := [peer.applied[adapter.key] for peer in pool.peers if adapter.key in peer.applied]
+        ):
+            adapter = random.choice(own)
+        return model.with_adapter(name, adapter.digest)
 
     def close(self) -> None:
         """End every request, waiting or running, with an error that invites a retry."""
@@ -135,7 +152,10 @@ class Fleet:
     async def _discover(self) -> None:
         self.bus.send(self.bus.subjects.hello, Hello())
         await asyncio.sleep(_DISCOVERY_SECONDS)
-        await first_of(until(lambda: self._catalog.is_complete), timeout=_FIRST_CARDS_SECONDS)
+        await first_of(
+            until(lambda: self._catalog.is_complete and self.director.is_complete),
+            timeout=_FIRST_CARDS_SECONDS,
+        )
         self.is_discovered = True
 
     async def _follow_the_workers(self) -> None:
@@ -156,6 +176,7 @@ class Fleet:
         self._catalog.tick()
         self.tracker.tick()
         self._index.tick()
+        self.director.tick()
 
     def _receive(self, message: Message) -> None:
         if isinstance(message, (CacheUpdate, CacheSnapshot)):

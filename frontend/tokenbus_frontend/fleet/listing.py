@@ -13,10 +13,12 @@ class Listing(msgspec.Struct, frozen=True):
     created: int = 0
     can_chat: bool = False
     has_worker: bool = False
+    # Of an adapter, its base model.
+    parent: str | None = None
 
 
 def listing_of(model: Model, *, has_worker: bool) -> Listing:
-    return Listing(replace(model.card, tokenizer=""), model.created, model.can_chat, has_worker)
+    return Listing(replace(model.card, tokenizer=""), model.created, model.can_chat, has_worker, model.parent)
 
 
 # For a route whose models this frontend has never seen.

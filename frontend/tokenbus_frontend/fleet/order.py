@@ -2,14 +2,27 @@
 
 from collections import Counter, deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tokenbus_frontend.request.errors import ApiError
+from tokenbus_protocol.directive import Weights
 from tokenbus_protocol.job import Job, PromptReport, Scores
 
 if TYPE_CHECKING:
     from tokenbus_frontend.fleet.peer import Peer
     from tokenbus_frontend.fleet.pool import Pool
+
+
+@dataclass(slots=True)
+class Prefill:
+    """A ticket's first stage. See `prefill`."""
+
+    source: "Peer"
+    # Keeps a slot for the ticket while the source has it.
+    decoder: "Peer | None"
+    # To the decoder, all of the prompt seems cached.
+    cached_tokens: int | None = None
 
 
 class Ticket:
@@ -25,6 +38,7 @@ class Ticket:
         "job",
         "order",
         "peer",
+        "prefill",
         "prompt_tokens",
         "report",
         "resumed",
@@ -44,6 +58,7 @@ class Ticket:
         # Set once a worker has accepted the job.
         self.prompt_tokens: int | None = None
         self.report: PromptReport | None = None
+        self.prefill: Prefill | None = None
         self.is_open = True
         self.id = 0
         # Attempts in a row that an engine gave up on, or that vanished.
@@ -54,6 +69,10 @@ class Ticket:
         self.serial = 0
         self.since = 0.0
         self.resumed = 0
+
+    @property
+    def is_prefilling(self) -> bool:
+        return self.prefill is not None and self.prefill.decoder is not None
 
     @property
     def has_advanced(self) -> bool:
@@ -69,6 +88,7 @@ class Order:
     __slots__ = (
         "crashed",
         "deadline",
+        "earlier_weights",
         "error",
         "failovers",
         "first_token_at",
@@ -86,9 +106,11 @@ class Order:
         "pool",
         "request_id",
         "running",
+        "stranded_at",
         "tickets",
         "trace",
         "unplaced",
+        "weights",
         "width",
     )
 
@@ -124,6 +146,11 @@ class Order:
         # The workers whose crash counts against this order. See `blame`.
         self.crashed: frozenset[str] = frozenset()
         self.is_suspect = False
+        # Its jobs run only on workers with these, and ran on others before a pause that kept them.
+        self.weights: Weights | None = None
+        self.earlier_weights: tuple[Weights, ...] = ()
+        # Since when no worker has had its weights and adapter.
+        self.stranded_at: float | None = None
         # For the log, and for the workers' spans.
         self.request_id = ""
         self.trace: dict[str, str] | None = None
@@ -140,6 +167,19 @@ class Order:
     @property
     def most_running(self) -> int:
         return 1 if self.is_behind else len(self.tickets) if self.width is None else self.width()
+
+    @property
+    def weight_version(self) -> str | None:
+        """None if all of it ran on the weights that its workers started with."""
+        if not (self.earlier_weights or (self.weights and self.weights.stamp)):
+            return None
+        used = [each for each in dict.fromkeys((*self.earlier_weights, self.weights)) if each]
+        return ", ".join(each.version for each in used) if used[-1].stamp else None
+
+    def let_weights_change(self) -> None:
+        if self.weights is not None:
+            self.earlier_weights += (self.weights,)
+            self.weights = None
 
     def seconds_in_line(self, now: float) -> float:
         if self.opened_at is None:

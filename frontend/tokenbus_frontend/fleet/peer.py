@@ -5,7 +5,8 @@ import random
 from tokenbus_frontend.fleet.cache.view import CacheView
 from tokenbus_frontend.fleet.order import Ticket
 from tokenbus_protocol import rules
-from tokenbus_protocol.messages import Heartbeat
+from tokenbus_protocol.directive import Directive
+from tokenbus_protocol.messages import Heartbeat, Standing
 
 
 class Peer:
@@ -33,23 +34,51 @@ class Peer:
         # Of this frontend's prompts: their tokens, and how many of those were in the worker's cache.
         self.prompt_tokens = 0
         self.hit_tokens = 0
+        # Tickets that will come to it from a prefill worker.
+        self.expected = 0
+        self.standing = Standing()
+        self.applied: dict[tuple[str, str], Directive] = {}
+        self.adapters: frozenset[str] = frozenset()
+        # It has yet to pause, or to load the weights that its model has now.
+        self.is_behind = False
+        self.direct_at = now
+        # The adapters that it was given since its last heartbeat.
+        self.warming: set[str] = set()
 
     @property
     def load(self) -> float:
-        return (len(self.tickets) + self.other_jobs) / self.capacity
+        return (len(self.tickets) + self.expected + self.other_jobs) / self.capacity
 
     @property
     def has_room(self) -> bool:
         return not self.is_full and rules.has_room(
-            self.capacity, len(self.tickets), self.other_jobs, self.other_frontends
+            self.capacity, len(self.tickets) + self.expected, self.other_jobs, self.other_frontends
         )
+
+    @property
+    def has_news(self) -> bool:
+        """Whether it has a later standing than this frontend has heard."""
+        return (self.heartbeat.standing or 0) > self.standing.serial
+
+    def has(self, directive: Directive) -> bool:
+        own = self.applied.get(directive.key)
+        return (own.stamp if own else 0) >= directive.stamp
+
+    def is_warm(self, adapter: str) -> bool:
+        return adapter in self.warming or adapter in self.heartbeat.warm
+
+    def note(self, standing: Standing) -> None:
+        self.standing, self.adapters = standing, frozenset(standing.adapters)
+        self.applied = {directive.key: directive for directive in standing.directives}
+        self.direct_at = 0.0
 
     def update(self, heartbeat: Heartbeat, frontend: str, now: float) -> None:
         self.heartbeat, self.card, self.capacity = heartbeat, heartbeat.card, heartbeat.capacity
         own_jobs = heartbeat.running_by_frontend.get(frontend, 0)
         self.other_jobs = heartbeat.running - own_jobs
         self.other_frontends = len(heartbeat.running_by_frontend) - (own_jobs > 0)
-        self.is_full = False
+        self.is_full = heartbeat.state == "paused"
+        self.warming.clear()
         self.announced = now
 
     def is_silent(self, now: float) -> bool:

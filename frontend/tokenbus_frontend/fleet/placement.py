@@ -8,9 +8,12 @@ from collections.abc import Callable
 import msgspec
 
 from tokenbus_frontend.fleet import blame, shares
-from tokenbus_frontend.fleet.order import Order, Ticket
+from tokenbus_frontend.fleet.cache.router import CacheAware
+from tokenbus_frontend.fleet.fitness import has_what_it_needs
+from tokenbus_frontend.fleet.order import Order, Prefill, Ticket
 from tokenbus_frontend.fleet.peer import Peer
 from tokenbus_frontend.fleet.pool import Pool
+from tokenbus_frontend.fleet.prefill import is_worth_a_prefill, prefill_job
 from tokenbus_frontend.fleet.routing import Router
 from tokenbus_frontend.request.errors import ApiError, unavailable
 from tokenbus_protocol.job import Job
@@ -37,6 +40,7 @@ class Placement:
         *,
         wait_seconds: float,
         max_queue: int | None,
+        min_prefill_tokens: int = 0,
     ) -> None:
         # Once set, every new order fails with it.
         self.closed_by: ApiError | None = None
@@ -47,6 +51,8 @@ class Placement:
         self._router = router
         self._wait_seconds = wait_seconds
         self._max_queue = max_queue
+        self._min_prefill_tokens = min_prefill_tokens
+        self._prefill_router = CacheAware()
         self._serials = itertools.count(1)
         # By lineage.
         self._held: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -106,6 +112,19 @@ class Placement:
         """Put a ticket first in line. The caller fills the pool."""
         if ticket.is_open and (pool := ticket.order.pool):
             pool.retries[ticket] = None
+            if not (ticket.order.is_admitted or ticket.order.running):
+                ticket.order.weights = None
+
+    def hand_over(self, ticket: Ticket, handoff: bytes) -> None:
+        """From its prefill worker to the decoder that kept it a slot, or else to another."""
+        assert ticket.prefill is not None and ticket.order.pool is not None
+        decoder, pool = ticket.prefill.decoder, ticket.order.pool
+        self.release(ticket)
+        if peers := [peer for peer in pool.fit_for(ticket, pool.peers) if peer.heartbeat.takes_handoffs]:
+            peer = decoder if decoder in peers else self._router.pick(ticket, peers)
+            self._submit(ticket, peer, msgspec.structs.replace(ticket.job, handoff=handoff))
+        else:
+            self.retry(ticket)
 
     def withdraw(self, ticket: Ticket) -> None:
         """Take a ticket off a worker that may still be running it."""
@@ -120,6 +139,9 @@ class Placement:
             ticket.peer, order = None, ticket.order
             order.running -= 1
             order.held[order.owner] -= 1
+            if ticket.prefill is not None and ticket.prefill.decoder is not None:
+                ticket.prefill.decoder.expected -= 1
+                ticket.prefill.decoder = None
 
     def fill(self, pool: Pool) -> None:
         """Start as many waiting tickets as there is room for. Of very many, the rest go at the next tick."""
@@ -142,13 +164,31 @@ class Placement:
     def expire(self, pool: Pool) -> None:
         now = self._clock()
         is_deserted = not pool.peers and now - pool.empty_since >= self._wait_seconds
-        for order in [*pool.line, *(ticket.order for ticket in pool.retries)]:
-            if order.pool is not pool:
+        is_paused = pool.is_directed and pool.is_paused
+        for ticket in [*(order.unplaced[0] for order in pool.line), *pool.retries]:
+            if (order := ticket.order).pool is not pool:
                 continue
-            if is_deserted if order.is_admitted else now >= order.deadline:
+            if is_paused:
+                order.deadline, order.stranded_at = (
+                    max(order.deadline, now + max(self._wait_seconds, 1)),
+                    None,
+                )
+            elif is_deserted if order.is_admitted else now >= order.deadline:
                 self.fail(order, self._waited_in_vain(pool))
             elif order.is_admitted and pool.fitness.strands(order, now - self._wait_seconds):
                 self.fail(order, no_worker(self._wait_seconds))
+            elif order.is_admitted and pool.peers:
+                self._check_stranded(ticket, pool, now)
+
+    def _check_stranded(self, ticket: Ticket, pool: Pool, now: float) -> None:
+        order = ticket.order
+        if any(has_what_it_needs(peer, ticket) for peer in pool.peers):
+            order.stranded_at = None
+        elif order.stranded_at is None:
+            order.stranded_at = now
+        elif now - order.stranded_at >= self._wait_seconds:
+            message = "No worker has the weights or the adapter that this answer began with"
+            self.fail(order, unavailable(message, "weights_changed"))
 
     def lease(self, peer: Peer) -> None:
         peer.leased = self._clock()
@@ -208,8 +248,7 @@ class Placement:
         assert order.pool is not None
         if order.pool is not pool:
             peers = [peer for peer in peers if peer in order.pool.peers]
-        if order.pool.fitness.lesser:
-            peers = order.pool.fit_for(ticket, peers)
+        peers = order.pool.fit_for(ticket, peers)
         if order.crashed and peers and not ticket.attempt:
             blame.review(order)
         if order.is_suspect:
@@ -220,10 +259,22 @@ class Placement:
         order.home = (peer, ticket.job)
         if order.is_suspect:
             peer.trial = ticket
-        self._submit(ticket, peer)
+        if order.weights is None:
+            order.weights = peer.heartbeat.weights
+        if not (order.pool.prefillers and self._prefill(ticket, order.pool, peer)):
+            self._submit(ticket, peer, ticket.job)
         return True
 
-    def _submit(self, ticket: Ticket, peer: Peer) -> None:
+    def _prefill(self, ticket: Ticket, pool: Pool, decoder: Peer) -> bool:
+        free = pool.fit_for(ticket, [peer for peer in pool.prefillers if peer.has_room])
+        if not (free and is_worth_a_prefill(ticket, decoder, self._min_prefill_tokens)):
+            return False
+        ticket.prefill = Prefill(self._prefill_router.pick(ticket, free), decoder)
+        decoder.expected += 1
+        self._submit(ticket, ticket.prefill.source, prefill_job(ticket.job))
+        return True
+
+    def _submit(self, ticket: Ticket, peer: Peer, job: Job) -> None:
         now, serial = self._clock(), next(self._serials)
         if not peer.tickets:
             peer.answered = peer.leased = now
@@ -233,13 +284,15 @@ class Placement:
         peer.tickets[ticket.id] = ticket
         ticket.order.running += 1
         ticket.order.held[ticket.order.owner] += 1
-        job = ticket.job
+        if job.adapter:
+            peer.warming.add(job.adapter)
         if ticket.report is not None:
             job = msgspec.structs.replace(job, prompt_logprobs=None)
         resumed, was_accepted, trace = ticket.tokens[:], ticket.prompt_tokens is not None, ticket.order.trace
         submit = Submit(
             self._frontend, serial, ticket.id, ticket.attempt, job, resumed, was_accepted, trace, peer.card
         )
+        submit.weights = peer.heartbeat.weights.stamp
         self._send(peer.subject, submit, self._subjects.bounce(self._frontend, peer.id, serial))
 
 

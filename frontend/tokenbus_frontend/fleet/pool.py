@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from enum import IntEnum
 
-from tokenbus_frontend.fleet.fitness import Fitness
+from tokenbus_frontend.fleet.fitness import Fitness, is_open_to
 from tokenbus_frontend.fleet.line import Line
 from tokenbus_frontend.fleet.order import Order, Ticket
 from tokenbus_frontend.fleet.peer import Peer
@@ -26,7 +26,10 @@ class Pool:
         self.digest = digest
         self.card = card
         self.peers: list[Peer] = []
+        self.prefillers: list[Peer] = []
         self.fitness = Fitness(card)
+        # Whether directives have left any worker other than as it started. If not, none need be looked at.
+        self.is_directed = False
         # While there are no peers: since when, and the capacity that there was.
         self.empty_since = now
         self.capacity = 0
@@ -50,19 +53,37 @@ class Pool:
             return Vacancy.SLOT
         return Vacancy.LINE if len(self.line) < self.line_limit(max_queue) else Vacancy.FULL_LINE
 
+    @property
+    def is_paused(self) -> bool:
+        """Requests then wait for as long as it takes."""
+        states = {
+            peer.heartbeat.state
+            for peer in self.peers
+            if not peer.is_behind or peer.heartbeat.state != "serving"
+        }
+        return bool(states) and "serving" not in states
+
     def is_kin(self, card: ModelCard) -> bool:
         return card.lineage == self.card.lineage and not set(card.names).isdisjoint(self.card.names)
 
     def choose_peers(self, serving: list[tuple[Peer, ModelCard]], now: float) -> None:
         if self.peers:
             self.empty_since = now
-        self.peers = [peer for peer, card in serving if self.is_kin(card)]
+        kin = [peer for peer, card in serving if self.is_kin(card)]
+        self.peers = [peer for peer in kin if peer.heartbeat.role == "whole"]
+        self.prefillers = [peer for peer in kin if peer.heartbeat.role == "prefill"]
+        self.is_directed = any(
+            peer.is_behind or peer.heartbeat.weights.stamp or peer.heartbeat.state != "serving"
+            for peer in kin
+        )
         self.fitness.note(self.peers, dict(serving), now)
         self.capacity = sum(peer.capacity for peer in self.peers) or self.capacity
         for order in self.open_orders:
             order.passed_by = frozenset()
 
     def fit_for(self, ticket: Ticket, peers: list[Peer]) -> list[Peer]:
+        if self.is_directed or ticket.job.adapter or ticket.order.weight_version:
+            peers = [peer for peer in peers if is_open_to(peer, ticket)]
         return self.fitness.among(peers, ticket.job, ticket.prompt_tokens, len(ticket.tokens))
 
     def join_queues(self, others: Collection["Pool"]) -> None:

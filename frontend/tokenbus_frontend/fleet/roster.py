@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Callable
 
+from tokenbus_frontend.fleet.directives import Directives
 from tokenbus_frontend.fleet.peer import Peer
 from tokenbus_frontend.fleet.pool import Pool
 from tokenbus_protocol.card import ModelCard
-from tokenbus_protocol.messages import Heartbeat
+from tokenbus_protocol.messages import Heartbeat, Standing
 from tokenbus_protocol.rules import covers
 from tokenbus_protocol.subjects import Subjects
 
@@ -21,14 +22,18 @@ class Roster:
         # By model name, the pools to prepare requests with: a serving worker has their card, and none has
         # a card of the same weights that allows more.
         self.offers: dict[str, list[Pool]] = {}
+        self.directives = Directives()
+        # Each adapter's name, with the first name of its model.
+        self.adapters: dict[str, str] = {}
         self._frontend = frontend
         self._subjects = subjects
         self._clock = clock
 
     def note(self, heartbeat: Heartbeat) -> None:
         now, peer = self._clock(), self.peers.get(heartbeat.worker)
-        takes_work = heartbeat.state == "serving" and heartbeat.role == "whole" and not heartbeat.requires
-        before = (peer.card, peer.capacity) if peer and peer.is_serving else None
+        is_known = heartbeat.role in ("whole", "prefill") and not heartbeat.requires
+        takes_work = is_known and heartbeat.state in ("serving", "pausing", "paused")
+        before = _offer(peer.heartbeat) if peer and peer.is_serving else None
         if peer is None:
             if not takes_work:
                 return
@@ -37,10 +42,18 @@ class Roster:
         peer.update(heartbeat, self._frontend, now)
         if not takes_work:
             self.retire(peer)
-        elif before != (peer.card, peer.capacity):
+        elif before != _offer(heartbeat):
             peer.is_serving = True
-            logger.info("Worker %s joined with %s", peer.id, ", ".join(heartbeat.names))
+            if before is None or before[0] != peer.card:
+                logger.info("Worker %s joined with %s", peer.id, ", ".join(heartbeat.names))
             self._regroup()
+
+    def note_standing(self, standing: Standing) -> None:
+        if (peer := self.peers.get(standing.worker)) and standing.serial > peer.standing.serial:
+            peer.note(standing)
+            if pool := self.pools.get(peer.card):
+                self.directives.learn(pool.card, peer)
+                self._regroup()
 
     def retire(self, peer: Peer) -> None:
         """Give it no new work until it says that it is serving. It keeps what it has."""
@@ -57,19 +70,39 @@ class Roster:
         pool = Pool(digest, card, self._clock())
         pool.join_queues(self.pools.values())
         self.pools[digest] = pool
+        for peer in self.peers.values():
+            if peer.card == digest:
+                self.directives.learn(card, peer)
         self._regroup()
 
     def _regroup(self) -> None:
         serving = [peer for peer in self.peers.values() if peer.is_serving and peer.card in self.pools]
         with_cards = [(peer, self.pools[peer.card].card) for peer in serving]
+        for peer, card in with_cards:
+            peer.is_behind = self.directives.is_behind(card, peer)
         for pool in self.pools.values():
             pool.choose_peers(with_cards, self._clock())
         self.offers = {}
-        for digest in dict.fromkeys(peer.card for peer in serving):
+        for digest in dict.fromkeys(peer.card for peer in serving if peer.heartbeat.role == "whole"):
             for name in self.pools[digest].card.names:
                 self.offers.setdefault(name, []).append(self.pools[digest])
         for pools in self.offers.values():
             pools[:] = [pool for pool in pools if not any(_exceeds(other.card, pool.card) for other in pools)]
+        self._offer_adapters()
+
+    def _offer_adapters(self) -> None:
+        self.adapters.clear()
+        served = {name for pool in self.pools.values() for name in pool.card.names}
+        for (base, lineage), adapter in self.directives.adapters():
+            if adapter.name not in served and self.adapters.setdefault(adapter.name, base) == base:
+                for pool in self.offers.get(base, ()):
+                    if (pool.card.names[0], pool.card.lineage) == (base, lineage):
+                        self.offers.setdefault(adapter.name, []).append(pool)
+
+
+def _offer(heartbeat: Heartbeat) -> tuple[object, ...]:
+    """What decides the jobs that a worker gets."""
+    return heartbeat.card, heartbeat.capacity, heartbeat.state, heartbeat.weights, heartbeat.pause
 
 
 def _exceeds(card: ModelCard, other: ModelCard) -> bool:

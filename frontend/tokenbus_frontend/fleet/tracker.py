@@ -13,10 +13,11 @@ from tokenbus_frontend.fleet import blame
 from tokenbus_frontend.fleet.order import Ticket
 from tokenbus_frontend.fleet.peer import Peer
 from tokenbus_frontend.fleet.placement import Placement
+from tokenbus_frontend.fleet.prefill import TRANSFER_SECONDS
 from tokenbus_frontend.fleet.roster import Roster
-from tokenbus_frontend.request.errors import ApiError, invalid, too_long
+from tokenbus_frontend.request.errors import ApiError, invalid, too_long, unavailable
 from tokenbus_protocol import rules
-from tokenbus_protocol.messages import Fault, Heartbeat, Ledger, Message, Slice, Step
+from tokenbus_protocol.messages import Fault, Heartbeat, Ledger, Message, Slice, Standing, Step
 from tokenbus_protocol.too_long import TOO_LONG
 
 logger = logging.getLogger(__name__)
@@ -40,10 +41,16 @@ class Tracker:
         self._clock = clock
         self._ticked = clock()
         self._bus_settles_at = 0.0
+        # The attempt in which each ticket's decoder fetches its prompt.
+        self._transfers: dict[Ticket, int] = {}
 
     def receive(self, message: Message) -> None:
         if isinstance(message, Heartbeat):
             self._roster.note(message)
+            if message.pause in ("keep", "abort"):
+                self._interrupt(message)
+        elif isinstance(message, Standing):
+            self._roster.note_standing(message)
         elif isinstance(message, Step | Ledger) and (peer := self._roster.peers.get(message.worker)):
             peer.answered = self._clock()
             if isinstance(message, Step):
@@ -81,6 +88,7 @@ class Tracker:
                 self._lose(peer, "worker_silent", "is silent")
             elif peer.tickets and peer.needs_lease(now):
                 self._placement.lease(peer)
+        self._check_transfers(now)
         self.fill()
         for pool in list(self._roster.pools.values()):
             self._placement.balance(pool)
@@ -107,6 +115,12 @@ class Tracker:
 
     def _take_slice(self, peer: Peer, ticket: Ticket, news: Slice) -> None:
         if ticket.report is None:
+            if ticket.prefill is not None:
+                if ticket.is_prefilling:
+                    self._take_prefill(ticket, news)
+                    return
+                if news.prompt is not None and ticket.prefill.cached_tokens is not None:
+                    news.prompt.cached_tokens = ticket.prefill.cached_tokens
             length = news.accepted if news.prompt is None else news.prompt.tokens
             if length is None:
                 self._resend(ticket, "message_lost", "the prompt's report was lost on the bus")
@@ -131,19 +145,58 @@ class Tracker:
                 ticket.finish, ticket.is_open = news.finish, False
         ticket.order.notify(ticket)
 
+    def _take_prefill(self, ticket: Ticket, news: Slice) -> None:
+        """The prompt counts as spent from here. But only a decoder can admit it, as it checks the rest."""
+        assert ticket.prefill is not None
+        if news.prompt is None:
+            ticket.prompt_tokens = news.accepted
+            ticket.order.placed_at = ticket.order.placed_at or ticket.since
+            return
+        ticket.prompt_tokens, ticket.prefill.cached_tokens = news.prompt.tokens, news.prompt.cached_tokens
+        self._transfers[ticket] = ticket.attempt + 1
+        self._placement.hand_over(ticket, news.prompt.handoff)
+
+    def _check_transfers(self, now: float) -> None:
+        for ticket, attempt in list(self._transfers.items()):
+            if ticket.peer is None or ticket.attempt != attempt or ticket.report or ticket.prefill is None:
+                del self._transfers[ticket]
+            elif ticket.prefill.source.id not in self._roster.peers:
+                self._resend(ticket, "worker_gone", f"its prefill worker {ticket.prefill.source.id} is gone")
+            elif now - ticket.since > TRANSFER_SECONDS:
+                self._resend(ticket, "engine_failed", "its prompt's KV cache did not arrive")
+
+    def _interrupt(self, heartbeat: Heartbeat) -> None:
+        """A pause that does not wait is for every answer that has begun, on a worker or not."""
+        peer = self._roster.peers.get(heartbeat.worker)
+        for pool in self._roster.pools.values():
+            if peer is None or peer not in pool.peers:
+                continue
+            # One worker alone may only have missed the end of a pause.
+            orders = pool.open_orders if pool.is_paused else {each.order for each in peer.tickets.values()}
+            for order in [each for each in orders if each.is_admitted]:
+                if heartbeat.pause == "keep":
+                    order.let_weights_change()
+                elif any(ticket.is_open for ticket in order.tickets):
+                    self._placement.fail(order, unavailable("The operator paused the model", "aborted"))
+
     def _take_fault(self, peer: Peer, ticket: Ticket, fault: Fault) -> None:
         if fault.kind == "crashed":
             self._crashed(peer, list(peer.tickets.values()))
             self._lose(peer, "engine_crashed", f"lost its engine ({fault.message})")
             return
+        was_prefilling = ticket.is_prefilling
         self._placement.release(ticket)
-        if fault.kind == "refused":
+        if fault.kind == "refused" and was_prefilling:
+            # Its context may be shorter than the decoder's.
+            self._placement.retry(ticket)
+        elif fault.kind == "refused":
             self._placement.fail(ticket.order, _refusal(fault))
         elif fault.kind == "busy":
             peer.is_full = True
             self._placement.retry(ticket)
         elif fault.kind == "draining":
-            self._roster.retire(peer)
+            if peer.heartbeat.state != "paused":
+                self._roster.retire(peer)
             self._resend(ticket, "handed_over", f"worker {peer.id} handed it over", cost=0)
         else:
             self._resend(

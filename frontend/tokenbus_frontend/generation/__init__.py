@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from tokenbus_frontend.fleet.order import Order, Ticket
 from tokenbus_frontend.generation.shelf import Shelf
 from tokenbus_frontend.model import Model
@@ -61,6 +63,9 @@ class Generation:
         self.prompts = prompts
         task = request.task if isinstance(request.task, Task) else GENERATE
         jobs = task.jobs(request, model, prompts)
+        if model.adapter:
+            salt = f"{model.adapter}:{request.cache_salt or ''}"
+            jobs = [replace(job, adapter=model.adapter, cache_salt=salt) for job in jobs]
         self.order = Order(request.id, jobs)
         self.tickets = self.order.tickets
         self.open_choices = len(jobs)

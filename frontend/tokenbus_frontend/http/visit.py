@@ -20,6 +20,7 @@ class Visit:
         "generation",
         "has_hung_up",
         "id",
+        "is_admin",
         "is_generating",
         "model_name",
         "models",
@@ -43,6 +44,7 @@ class Visit:
         self.is_generating = False
         # The name of its API key. Empty without keys.
         self.owner = ""
+        self.is_admin = False
         # The names that its key may use. None is all.
         self.models: frozenset[str] | None = None
         # The name that it last looked a model up by. It may be no model's.

@@ -105,4 +105,6 @@ class Writer:
     async def _start(self, status: int, headers: Headers) -> None:
         self.visit.status = status
         headers = headers + self.visit.reply_headers
+        if (generation := self.visit.generation) and (version := generation.order.weight_version):
+            headers.append((b"x-tokenbus-weight-version", version.encode()))
         await self._send({"type": "http.response.start", "status": status, "headers": headers})

@@ -1,7 +1,10 @@
 """A model card, made ready for use."""
 
+import copy
 import time
 from typing import TypeGuard
+
+from msgspec.structs import replace
 
 from tokenbus_frontend.model.fitting import fitted
 from tokenbus_frontend.model.task import Task
@@ -25,6 +28,15 @@ class Model:
         self.prompts = PromptBuilder(card, trust_special_tokens=trust_special_tokens)
         self.outputs = OutputDecoder(card)
         self.can_chat = "generate" in card.abilities and self.prompts.takes_conversations
+        # Of an adapter: the digest of its files, and its base model's name.
+        self.adapter = ""
+        self.parent: str | None = None
+
+    def with_adapter(self, name: str, digest: str) -> "Model":
+        adapted = copy.copy(self)
+        adapted.card = replace(self.card, names=[name])
+        adapted.adapter, adapted.parent = digest, self.card.names[0]
+        return adapted
 
     def prepare(self, request: GenerationRequest) -> list[Prompt]:
         task = request.task

@@ -15,7 +15,7 @@ def model_labels(fleet: Fleet) -> list[str]:
 
 
 def fleet_gauges(fleet: Fleet, models: list[str]) -> Iterator[Metric]:
-    queued, running, workers, capacity = (Counter[str]() for _ in range(4))
+    queued, running, prefilling, workers, capacity = (Counter[str]() for _ in range(5))
     for name, count in fleet.waiters.items():
         queued[fleet.first_names.get(name, "")] += count
     pools = fleet.roster.pools
@@ -24,14 +24,16 @@ def fleet_gauges(fleet: Fleet, models: list[str]) -> Iterator[Metric]:
         for order in pool.open_orders:
             queued[model] += order.is_waiting
             running[model] += any(ticket.peer is not None for ticket in order.tickets)
+            prefilling[model] += any(ticket.is_prefilling for ticket in order.tickets)
     for peer in fleet.roster.peers.values():
-        if peer.is_serving and peer.card in pools:
+        if peer.is_serving and peer.card in pools and peer.heartbeat.role == "whole":
             model = pools[peer.card].card.names[0]
             workers[model] += 1
             capacity[model] += peer.capacity
     for name, help, counts in (
         ("tokenbus_queued_requests", "Requests that wait for a worker", queued),
         ("tokenbus_running_requests", "Requests that are on a worker", running),
+        ("tokenbus_prefilling_requests", "Requests that are on a prefill worker", prefilling),
         ("tokenbus_workers", "Workers that take requests", workers),
         ("tokenbus_capacity_jobs", "Jobs that those workers run at once", capacity),
     ):

@@ -38,6 +38,7 @@ class UsageLog:
             "user": request and request.user,
             "model": request and request.model and request.model[:_LONGEST_MODEL],
             "served_model": served_by and served_by.model.card.names[0],
+            "weight_version": served_by and served_by.order.weight_version,
             "worker": ending.worker,
             "route": visit.route,
             "status": ending.status,

@@ -20,6 +20,7 @@ from tokenbus_frontend.http.hang_up import HangUpWatch
 from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.media.expansion import expand_images
 from tokenbus_frontend.model import Model
+from tokenbus_frontend.pipeline.control import Control
 from tokenbus_frontend.pipeline.dialect import Call, Encoder, GeneratingRoute, Json, Progress
 from tokenbus_frontend.pipeline.itinerary import Itinerary
 from tokenbus_frontend.pipeline.names import choose
@@ -224,6 +225,13 @@ class Pipeline:
         limit, claim = self.settings.max_body_bytes, self.visit.claim
         return (await take_body(request.scope, request.receive, limit, claim, parse_json))[0]
 
+    def control(self) -> Control:
+        if not self.settings.enable_control:
+            raise ApiError(404, "Control routes answer only with --enable-control", code="control_disabled")
+        if self.visit.owner and not self.visit.is_admin:
+            raise ApiError(403, "Control routes need a key with `admin = true`", code="admin_required")
+        return Control(self._fleet, self.visit.models)
+
     def models(self) -> dict[str, Model]:
         return {name: model for name, model in self._fleet.models().items() if self._may_use(name)}
 
@@ -252,6 +260,7 @@ class Pipeline:
         if blank.model:
             return blank.model
         served = self.models()
+        served = {name: model for name, model in served.items() if not model.adapter} or served
         if len(set(served.values())) != 1:
             raise invalid("model", "is required unless exactly one model is served")
         return next(iter(served))

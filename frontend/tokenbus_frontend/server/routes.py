@@ -2,7 +2,7 @@
 
 from tokenbus_frontend import openapi
 from tokenbus_frontend.console import chat as console
-from tokenbus_frontend.dialects import anthropic, cohere, ollama, openai, responses, vllm
+from tokenbus_frontend.dialects import anthropic, cohere, control, ollama, openai, responses, vllm
 from tokenbus_frontend.dialects.responses import websocket
 from tokenbus_frontend.pipeline.dialect import Route
 from tokenbus_frontend.pipeline.socket_route import SocketRoute
@@ -14,6 +14,7 @@ ROUTES: list[Route] = [
     *ollama.ROUTES,
     *cohere.ROUTES,
     *vllm.ROUTES,
+    *control.ROUTES,
     *openapi.ROUTES,
     *console.ROUTES,
 ]

@@ -1,6 +1,7 @@
 """The one interface between the bus service and an engine."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Literal, Protocol
 
 from tokenbus_protocol.card import ModelCard
@@ -46,6 +47,10 @@ class Engine(Protocol):
     def capacity(self) -> int:
         """How many jobs it runs at once. Known after `start`."""
 
+    @property
+    def adapter_slots(self) -> int:
+        """How many adapters fit in its memory, 0 if it takes none. Known after `start`."""
+
     async def start(self) -> ModelCard:
         """Load the model and warm up. Raises `StartupError` for what the operator can mend."""
 
@@ -55,6 +60,17 @@ class Engine(Protocol):
         `resumed` is the part of the answer that the client already has. The engine goes on as if it had
         generated those tokens itself, and emits only what follows them.
         """
+
+    async def add_adapter(self, digest: str, folder: Path, is_3d: bool) -> None:
+        """Jobs may name it from then on. If this raises, the engine is as it was."""
+
+    async def remove_adapter(self, digest: str) -> None:
+        """No job uses it."""
+
+    async def load_weights(self, folder: Path) -> None:
+        """It holds no jobs. If this raises, the engine has its earlier weights, or is dead."""
+
+    async def reset_cache(self) -> None: ...
 
     async def died(self) -> str:
         """Wait until the engine is dead or has stalled, and say why. Its open jobs are left unreported."""

@@ -33,6 +33,18 @@ def find_folder(model: str, revision: str | None = None, cache: str | None = Non
         raise StartupError(f"{model} is neither a folder nor a model that can be fetched: {error}") from error
 
 
+def fetch_folder(path: str, patterns: list[str]) -> Path:
+    """The folder itself, or these files of a Hugging Face repository as it is now."""
+    if Path(path).is_dir():
+        return Path(path)
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(path, allow_patterns=patterns))
+    except Exception as error:
+        raise StartupError(f"{path} is neither a folder of the worker's nor on the hub: {error}") from error
+
+
 def read_json(path: Path) -> dict[str, Any]:
     """Empty if there is no such file."""
     try:

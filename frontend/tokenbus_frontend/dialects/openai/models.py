@@ -11,7 +11,9 @@ from tokenbus_frontend.pipeline.dialect import Json
 
 async def list_models(request: Request, pipeline: Pipeline) -> Json:
     models = pipeline.listings()
-    return {"object": "list", "data": [_describe(name, models[name]) for name in sorted(models)]}
+    # Clients that name no model take the first.
+    names = sorted(models, key=lambda name: (models[name].parent is not None, name))
+    return {"object": "list", "data": [_describe(name, models[name]) for name in names]}
 
 
 async def retrieve_model(request: Request, pipeline: Pipeline) -> Json:
@@ -29,6 +31,7 @@ def _describe(name: str, model: Listing) -> Json:
         "object": "model",
         "created": model.created,
         "owned_by": "tokenbus",
+        "parent": model.parent,
         "max_model_len": context,
         "abilities": model.card.abilities,
         "can_chat": model.can_chat,

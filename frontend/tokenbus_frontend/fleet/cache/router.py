@@ -1,4 +1,4 @@
-"""The worker with most of the prompt cached, unless it is too busy."""
+"""The worker with the adapter in memory and most of the prompt cached, unless it is too busy."""
 
 import random
 from collections.abc import Iterator
@@ -31,7 +31,10 @@ class CacheAware:
             return peers[0]
         self._picks += 1
         ranked = rank_by_load(peers)
-        peer, job = ranked[0], ticket.job
+        job = ticket.job
+        if job.adapter:
+            ranked = [peer for peer in ranked if peer.is_warm(job.adapter)] or ranked
+        peer = ranked[0]
         # An engine computes the whole prompt anyway if it is to be scored.
         if job.prompt_logprobs is None:
             tokens = leading_tokens(job)

@@ -15,6 +15,10 @@ _MULTIPLES = {"k": 1000, "K": 1024, "m": 1000**2, "M": 1024**2}
 class SimArguments:
     max_model_len: int | None = None
     max_num_seqs: int = 1024
+    enable_lora: bool = False
+    max_loras: int = 1
+    max_cpu_loras: int | None = None
+    max_lora_rank: int = 16
     generation_config: str = "auto"
     override_generation_config: dict[str, Any] = field(default_factory=dict)
     hf_overrides: dict[str, Any] = field(default_factory=dict)
@@ -24,7 +28,8 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise StartupError(
             f"{message} (of vLLM's options, the simulator takes --max-model-len, --max-num-seqs, "
-            "--generation-config, --override-generation-config and --hf-overrides)"
+            "--generation-config, --override-generation-config, --hf-overrides, --enable-lora, --max-loras, "
+            "--max-cpu-loras and --max-lora-rank)"
         )
 
 
@@ -49,4 +54,7 @@ def parse_arguments(arguments: Sequence[str]) -> SimArguments:
     parser.add_argument("--generation-config", "--generation_config")
     parser.add_argument("--override-generation-config", "--override_generation_config", type=json_object)
     parser.add_argument("--hf-overrides", "--hf_overrides", type=json_object)
+    parser.add_argument("--enable-lora", "--enable_lora", action="store_true")
+    for name in ("max_loras", "max_cpu_loras", "max_lora_rank"):
+        parser.add_argument(f"--{name.replace('_', '-')}", f"--{name}", type=count)
     return parser.parse_args(arguments, SimArguments())

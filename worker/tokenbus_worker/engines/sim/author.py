@@ -1,4 +1,4 @@
-"""Decides what the simulator says: a function of the prompt and the position."""
+"""Decides what the simulator says: a function of the weights, the prompt and the position."""
 
 import random
 import re
@@ -43,6 +43,8 @@ class Answer:
 
 class Author:
     def __init__(self, tokenizer: Tokenizer, card: ModelCard, vary: bool) -> None:
+        # The digest of reloaded weights.
+        self.weights = ""
         self._tokenizer = tokenizer
         self._card = card
         self._vary = vary
@@ -54,7 +56,8 @@ class Author:
 
     def answer(self, job: Job, prompt: list[int], resumed_count: int, resumed: Sequence[int] = ()) -> Answer:
         varies = self._vary and job.temperature > 0
-        offset = random.getrandbits(32) if varies else zlib.crc32(array("I", prompt))
+        weights = zlib.crc32(f"{self.weights}{job.adapter}".encode())
+        offset = random.getrandbits(32) if varies else zlib.crc32(array("I", prompt), weights)
         limit = min(job.max_tokens, self._card.max_model_len - len(prompt))
         script = self._script(prompt)
         if script is not None:

@@ -7,6 +7,7 @@ import time
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -28,8 +29,9 @@ from tokenbus_worker.engines.sim.prefix_cache import PrefixCache
 from tokenbus_worker.engines.sim.scheduler import Scheduler
 from tokenbus_worker.engines.watchdog import Watchdog
 from tokenbus_worker.holdings import Holdings
-from tokenbus_worker.model_files.folder import find_folder
+from tokenbus_worker.model_files.folder import find_folder, read_json
 from tokenbus_worker.model_files.tokenizer import read_tokenizer_without_torch
+from tokenbus_worker.model_files.weights import weights_digest
 from tokenbus_worker.settings import WorkerSettings
 
 if TYPE_CHECKING:
@@ -57,6 +59,11 @@ class SimEngine:
     def capacity(self) -> int:
         return self._arguments.max_num_seqs
 
+    @property
+    def adapter_slots(self) -> int:
+        arguments = self._arguments
+        return (arguments.max_cpu_loras or arguments.max_loras) if arguments.enable_lora else 0
+
     async def start(self) -> ModelCard:
         settings = self._settings
         templates = operator_templates(settings)
@@ -72,9 +79,11 @@ class SimEngine:
             self._images = images.SimImages(settings, tokenizer, self.submit)
             model = self._images.describe(model, folder)
         self._card = build_card(settings, templates, files, model)
+        self._author = Author(tokenizer, self._card, settings.sim_vary)
+        self._cache = PrefixCache(settings.sim_cache_tokens, self.holdings)
         self._scheduler = Scheduler(
-            Author(tokenizer, self._card, settings.sim_vary),
-            PrefixCache(settings.sim_cache_tokens, self.holdings),
+            self._author,
+            self._cache,
             self.capacity,
             settings.sim_tokens_per_step,
             settings.sim_prefill_us / 1e6,
@@ -122,6 +131,21 @@ class SimEngine:
             self._failure = "a prompt asked the simulator to crash"
         if self._steps and ("((crash))" in prompt or "((hang))" in prompt):
             self._steps.cancel()
+
+    async def add_adapter(self, digest: str, folder: Path, is_3d: bool) -> None:
+        rank, most = read_json(folder / "adapter_config.json").get("r"), self._arguments.max_lora_rank
+        if not isinstance(rank, int) or not 0 < rank <= most:
+            raise Refusal(f"The adapter's rank must be from 1 to --max-lora-rank, {most}, and is {rank}")
+
+    async def remove_adapter(self, digest: str) -> None:
+        """It keeps nothing of one."""
+
+    async def load_weights(self, folder: Path) -> None:
+        await self.reset_cache()
+        self._author.weights = str(await asyncio.to_thread(weights_digest, folder))
+
+    async def reset_cache(self) -> None:
+        self._cache.shrink_to(0)
 
     async def died(self) -> str:
         return await self._watchdog.watch(lambda: not self._scheduler.is_idle, lambda: self._failure)

@@ -43,7 +43,10 @@ class PrefixCache:
         for block in reversed(hashes):
             self._blocks[block] = None
             self._blocks.move_to_end(block)
-        while len(self._blocks) > self._capacity:
+        self.shrink_to(self._capacity)
+
+    def shrink_to(self, blocks: int) -> None:
+        while len(self._blocks) > blocks:
             block, _ = self._blocks.popitem(last=False)
             if block in self._marks:
                 self._holdings.remove([self._marks.pop(block)])

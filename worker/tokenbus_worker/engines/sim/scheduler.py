@@ -85,6 +85,10 @@ class Scheduler:
         else:
             report.scores = [None, *self._author.scores(prompt[1:], 1, job.prompt_logprobs)]
             report.ranks = [None, *[1] * (len(prompt) - 1)]
+        if job.task == "prefill":
+            report.handoff = b"simulated"
+        if job.handoff:
+            report.cached_tokens = cached = len(prompt) - 1
         return (len(tokens) - cached) * self._prefill_seconds
 
     def decode(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from tokenbus_protocol.errors import StartupError
 from tokenbus_worker.engines.vllm.grammar_backends import choose_backend_by_request
+from tokenbus_worker.engines.vllm.kv_transfer import use_connector
 from tokenbus_worker.settings import WorkerSettings
 
 _LARGEST_CPU_CACHE_BYTES = 4 * 2**30
@@ -49,6 +50,8 @@ def engine_arguments(settings: WorkerSettings) -> Any:
         raise StartupError(
             "reasoning_parser in --structured-outputs-config is not supported: give --reasoning-parser"
         )
+    if settings.role != "both":
+        use_connector(arguments, settings.role)
     return arguments
 
 

@@ -69,13 +69,17 @@ class CachedBlocks:
     def _store(self, event: KvEvent, blocks: dict[int | bytes, _Block]) -> None:
         size = event.block_size
         # Sliding-window layers skip blocks, and do not say which.
-        if event.lora_name or not size or len(event.token_ids) != size * len(event.block_hashes):
+        if not size or len(event.token_ids) != size * len(event.block_hashes):
             return
         parent = None
         if event.parent_block_hash is not None and (parent := blocks.get(event.parent_block_hash)) is None:
             return
         for index, name in enumerate(event.block_hashes):
             keys = (event.extra_keys[index] if event.extra_keys else None) or []
+            # An adapter's name comes first. Its jobs' salt tells it apart.
+            keys = keys[1:] if event.lora_name else keys
+            if event.lora_name and parent is None and not keys:
+                return
             # Only a salt is a string. Other keys stand for media, where marks end.
             if not all(isinstance(key, str) for key in keys):
                 return

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import sysconfig
+from pathlib import Path
 from typing import Any
 
 from tokenbus_protocol.card import ModelCard
@@ -12,6 +13,8 @@ from tokenbus_protocol.job import Job
 from tokenbus_protocol.process.reaper import Reaper
 from tokenbus_worker.card import build_card, operator_templates
 from tokenbus_worker.engines.base import Cancel, Sink
+from tokenbus_worker.engines.checks import Refusal
+from tokenbus_worker.engines.vllm import reloading
 from tokenbus_worker.engines.vllm.arguments import engine_arguments, engine_config
 from tokenbus_worker.engines.vllm.kv_events import KvEvents
 from tokenbus_worker.engines.vllm.model import describe_model, fallback_templates
@@ -37,6 +40,9 @@ class VllmEngine:
         self._reaper: Reaper | None = None
         self._is_stopped = False
         self._has_failed = False
+        # Where its weights came from, once they have been reloaded, and whether they are a mix of two.
+        self._weights: Path | None = None
+        self._is_torn = False
         self._watchdog = Watchdog(settings.stall_seconds)
         self._jobs: set[asyncio.Task[None]] = set()
 
@@ -45,6 +51,11 @@ class VllmEngine:
         config = self._llm.vllm_config
         running = config.scheduler_config.max_num_seqs * config.parallel_config.data_parallel_size
         return int(min(running, config.scheduler_config.max_num_queued_reqs or running))
+
+    @property
+    def adapter_slots(self) -> int:
+        config = self._llm.vllm_config.lora_config
+        return int(config.max_cpu_loras) if config and "generate" in self._card.abilities else 0
 
     async def start(self) -> ModelCard:
         templates = operator_templates(self._settings)
@@ -117,6 +128,33 @@ class VllmEngine:
 
         return cancel
 
+    async def add_adapter(self, digest: str, folder: Path, is_3d: bool) -> None:
+        self._task.adapters[digest] = await reloading.checked_adapter(self._llm, digest, folder, is_3d)
+
+    async def remove_adapter(self, digest: str) -> None:
+        await self._llm.remove_lora(self._task.adapters.pop(digest).lora_int_id)
+
+    async def load_weights(self, folder: Path) -> None:
+        # First, since it can fail, and nothing may be left of what the earlier weights computed.
+        await self.reset_cache()
+        try:
+            await reloading.reload_weights(self._llm, folder)
+        except Exception as error:
+            try:
+                model, load = self._llm.vllm_config.model_config, self._llm.vllm_config.load_config
+                earlier = self._weights or find_folder(model.model, model.revision, load.download_dir)
+                await reloading.reload_weights(self._llm, earlier)
+            except Exception:
+                logger.exception("The earlier weights could not be put back")
+                self._is_torn = True
+                # Not back to work in the meantime.
+                await asyncio.Event().wait()
+            raise Refusal(f"vLLM cannot load the weights: {error}") from error
+        self._weights = folder
+
+    async def reset_cache(self) -> None:
+        await reloading.reset_cache(self._llm)
+
     async def died(self) -> str:
         # vLLM's own count leaves out jobs whose grammar is still being checked in this process.
         holds_jobs = self._llm.output_processor.has_unfinished_requests
@@ -127,7 +165,7 @@ class VllmEngine:
     def _failure(self) -> str | None:
         if self._llm.errored and not self._is_stopped:
             return "vLLM's engine process ended; its log has the cause"
-        return None
+        return "a reload left part of two sets of weights" if self._is_torn else None
 
     async def stop(self) -> None:
         self._is_stopped = True

@@ -12,6 +12,7 @@ from tokenbus_worker.engines.base import Sink
 from tokenbus_worker.engines.checks import Refusal, checked_prompt, end_if_spent
 from tokenbus_worker.engines.reporting import reporting
 from tokenbus_worker.engines.vllm.forcing import FORCED_TOKENS
+from tokenbus_worker.engines.vllm.kv_transfer import handoff_of, transfer_arguments
 from tokenbus_worker.engines.vllm.outputs import alternatives_of, answer_scores, prompt_report
 from tokenbus_worker.engines.vllm.sampling import check_limits, continued, grammar_fields, sampling_fields
 
@@ -29,6 +30,7 @@ async def generate(
     replay: bool = False,
     on_queued: Callable[[], None] = lambda: None,
     media: dict[str, Any] | None = None,
+    adapter: Any = None,
 ) -> None:
     """`replay` takes `resumed` through the sampler again. Otherwise it is appended to the prompt.
 
@@ -43,7 +45,7 @@ async def generate(
             prompt = checked_prompt(job, resumed, card)
             check_limits(job, card)
             job, replayed = (job, resumed) if replay else (continued(job, resumed), [])
-            outputs = await _enqueue(llm, card, job, request_id, replayed, media, on_full=sink.busy)
+            outputs = await _enqueue(llm, card, job, request_id, replayed, media, adapter, on_full=sink.busy)
             on_queued()
             sink.accept(len(prompt))
             finished = await _relay(outputs, job, prompt, replayed, sink)
@@ -59,6 +61,7 @@ async def _enqueue(
     request_id: str,
     replayed: list[int],
     media: dict[str, Any] | None,
+    adapter: Any,
     on_full: Callable[[], None],
 ) -> Any:
     """Uses `add_request`, because `generate` does not tell when a request has passed validation."""
@@ -73,8 +76,7 @@ async def _enqueue(
         prompt["cache_salt"] = job.cache_salt
     fields = sampling_fields(job, len(tokens), card)
     fields |= {"detokenize": False, "output_kind": RequestOutputKind.DELTA}
-    if replayed:
-        fields["extra_args"] = {FORCED_TOKENS: replayed}
+    fields["extra_args"] = {FORCED_TOKENS: replayed} if replayed else transfer_arguments(job) or None
     try:
         if job.grammar:
             grammar = await asyncio.to_thread(grammar_fields, job.grammar)
@@ -82,7 +84,8 @@ async def _enqueue(
             parameters = await asyncio.to_thread(verified_parameters, llm, fields)
         else:
             parameters = SamplingParams(**fields)
-        return await add_request(llm, request_id, prompt, parameters, on_full)
+        options = {} if adapter is None else {"lora_request": adapter}
+        return await add_request(llm, request_id, prompt, parameters, on_full, **options)
     except Exception as error:
         # Grammar compilers raise all kinds of errors.
         if llm.errored or not (job.grammar or isinstance(error, ValueError | VLLMValidationError)):
@@ -102,7 +105,7 @@ async def _relay(outputs: Any, job: Job, prompt: list[int], replayed: list[int],
         output = outputs.get_nowait() or await outputs.get()
         completion = output.outputs[0]
         tokens, finish = list(completion.token_ids), completion.finish_reason
-        if finish == "error" and job.grammar and not replayed:
+        if finish == "error" and job.grammar and not (replayed or job.handoff):
             raise Refusal("The grammar cannot be compiled, or no text satisfies it", "grammar")
         if finish not in (None, "stop", "length"):
             sink.fail(f"vLLM ended the request with {finish!r}")
@@ -110,6 +113,8 @@ async def _relay(outputs: Any, job: Job, prompt: list[int], replayed: list[int],
         if is_first:
             report, is_first = prompt_report(output, prompt, job.prompt_logprobs), False
         if job.max_tokens == 0:
+            if report is not None and job.task == "prefill":
+                report.handoff = handoff_of(output)
             sink.emit([], None if job.logprobs is None else [], "length", report)
             return True
         scores = answer_scores(completion, alternatives_of(job))

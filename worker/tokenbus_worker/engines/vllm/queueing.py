@@ -11,12 +11,17 @@ _RETRY_SECONDS = 0.25
 
 
 async def add_request(
-    llm: Any, request_id: str, prompt: Any, parameters: Any, on_full: Callable[[], None] = lambda: None
+    llm: Any,
+    request_id: str,
+    prompt: Any,
+    parameters: Any,
+    on_full: Callable[[], None] = lambda: None,
+    **options: Any,
 ) -> Any:
     """Waits while vLLM's own queue limits leave no room, unless `on_full` cancels the job."""
     while True:
         try:
-            return await llm.add_request(request_id, prompt, parameters)
+            return await llm.add_request(request_id, prompt, parameters, **options)
         except (QueueOverflowError, MaxQueuedTokensError):
             on_full()
             await asyncio.sleep(_RETRY_SECONDS)

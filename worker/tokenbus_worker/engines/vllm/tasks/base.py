@@ -19,6 +19,8 @@ class Task(ABC):
 
     def __init__(self, settings: WorkerSettings, vllm_config: Any) -> None:
         self.settings = settings
+        # vLLM's `LoRARequest`s, by digest.
+        self.adapters: dict[str, Any] = {}
 
     @abstractmethod
     def describe(self, llm: Any, model: LoadedModel) -> LoadedModel:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tokenbus_protocol.card import ModelCard
@@ -58,15 +59,14 @@ class TextGeneration(Task):
         sink: Sink,
         on_queued: Callable[[], None],
     ) -> None:
-        replay = self._resuming.must_replay(job)
+        replay, adapter = self._resuming.must_replay(job), self.adapters[job.adapter] if job.adapter else None
+        run = partial(generate, llm, card, replay=replay, on_queued=on_queued, adapter=adapter)
         if self._images is None or not has_images(job):
-            await generate(llm, card, job, resumed, sink, replay=replay, on_queued=on_queued)
+            await run(job, resumed, sink)
             return
         with reporting(sink, lambda: llm.errored):
             check_image_count(job, card)
             media = await self._images.process(job)
             whole = expanded_job(job, list(media["prompt_token_ids"]), resumed, card, sink)
             if whole is not None:
-                await generate(
-                    llm, card, whole, resumed, sink, replay=replay, on_queued=on_queued, media=media
-                )
+                await run(whole, resumed, sink, media=media)

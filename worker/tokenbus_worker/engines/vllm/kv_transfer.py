@@ -1,0 +1,40 @@
+"""A prompt's KV cache goes from one engine to another by vLLM's connector. Only a note crosses the bus."""
+
+import os
+import socket
+from importlib.util import find_spec
+from typing import Any
+
+import msgspec
+
+from tokenbus_protocol.errors import StartupError
+from tokenbus_protocol.job import Job
+
+
+def use_connector(arguments: Any, role: str) -> None:
+    """NIXL, unless the operator chose another."""
+    from vllm.config import KVTransferConfig
+    from vllm.utils.network_utils import get_open_port
+
+    if arguments.kv_transfer_config is None:
+        if find_spec("nixl") is None:
+            raise StartupError(f"--role {role} needs NIXL (pip install nixl), or a --kv-transfer-config")
+        kv_role = "kv_producer" if role == "prefill" else "kv_consumer"
+        arguments.kv_transfer_config = KVTransferConfig(kv_connector="NixlConnector", kv_role=kv_role)
+    # vLLM's defaults reach no other machine, and clash between two workers on one.
+    os.environ.setdefault("VLLM_NIXL_SIDE_CHANNEL_PORT", str(get_open_port()))
+    if "VLLM_NIXL_SIDE_CHANNEL_HOST" not in os.environ:
+        os.environ["VLLM_NIXL_SIDE_CHANNEL_HOST"] = socket.gethostbyname(socket.gethostname())
+
+
+def transfer_arguments(job: Job) -> dict[str, Any]:
+    """For vLLM's `extra_args`."""
+    if job.task == "prefill":
+        return {"kv_transfer_params": {"do_remote_decode": True}}
+    # A connector that works through shared storage has nothing to say.
+    parameters = job.handoff and msgspec.msgpack.decode(job.handoff)
+    return {"kv_transfer_params": parameters} if parameters else {}
+
+
+def handoff_of(output: Any) -> bytes:
+    return msgspec.msgpack.encode(output.kv_transfer_params)
