@@ -23,7 +23,8 @@ class CacheWorld(World):
         self.run(0.1)
 
     def add_frontend(self, index_bytes=2**24):
-        frontend = super().add_frontend(router=ROUTERS[self.routing]())
+        chance = [random.Random(len(self.frontends))] if self.routing == "cache-aware" else []
+        frontend = super().add_frontend(router=ROUTERS[self.routing](*chance))
         index = CacheIndex(frontend.name, frontend.roster, frontend.send, self.clock, index_bytes)
 
         def receive(message):

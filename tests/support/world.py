@@ -53,7 +53,8 @@ class ChainEngine:
     def submit(self, job, resumed, sink):
         if len(job.prompt[0]) >= self.context:
             return sink.refuse("The prompt is too long", "prompt")
-        self.jobs[sink] = (job, list(resumed), [PromptReport(len(job.prompt[0]), len(resumed))])
+        cached = len(job.prompt[0]) if job.handoff else len(resumed)
+        self.jobs[sink] = (job, list(resumed), [PromptReport(len(job.prompt[0]), cached)])
         self.on_submit(job, sink)
         sink.accept(len(job.prompt[0]))
         return lambda: self.jobs.pop(sink, None)
@@ -61,6 +62,10 @@ class ChainEngine:
     def step(self):
         self.before_step()
         for sink, (job, tokens, report) in list(self.jobs.items()):
+            if job.task == "prefill":
+                del self.jobs[sink]
+                sink.emit([], None, "length", PromptReport(len(job.prompt[0]), handoff=b"handoff"))
+                continue
             token = self._random.getrandbits(8) << 16 | _seal(job.prompt[0], tokens)
             tokens.append(token)
             finish = (
@@ -118,7 +123,7 @@ class Worker(Node):
 
 
 class Frontend(Node):
-    def __init__(self, world, name, wait_seconds=30, max_queue=None, router=None):
+    def __init__(self, world, name, wait_seconds=30, max_queue=None, router=None, **options):
         super().__init__(world, name)
         self.roster = Roster(name, SUBJECTS, world.clock)
         self.placement = Placement(
@@ -129,6 +134,7 @@ class Frontend(Node):
             router or LeastLoaded(),
             wait_seconds=wait_seconds,
             max_queue=max_queue,
+            **options,
         )
         self.tracker = Tracker(self.roster, self.placement, world.clock)
         self.receive = self.tracker.receive

@@ -16,7 +16,7 @@ TRANSFER_SECONDS = 30.0
 
 def is_worth_a_prefill(ticket: Ticket, decoder: Peer, min_tokens: int) -> bool:
     job = ticket.job
-    if ticket.prefill or ticket.tokens or ticket.order.crashed or not decoder.heartbeat.takes_handoffs:
+    if ticket.prefill or ticket.tokens or ticket.order.failovers or not decoder.heartbeat.takes_handoffs:
         return False
     # A prompt's scores are not in its KV cache, and only an engine knows the tokens of media.
     if job.task != "generate" or job.prompt_logprobs is not None or job.media():

@@ -102,7 +102,14 @@ class Roster:
 
 def _offer(heartbeat: Heartbeat) -> tuple[object, ...]:
     """What decides the jobs that a worker gets."""
-    return heartbeat.card, heartbeat.capacity, heartbeat.state, heartbeat.weights, heartbeat.pause
+    return (
+        heartbeat.card,
+        heartbeat.capacity,
+        heartbeat.role,
+        heartbeat.state,
+        heartbeat.weights,
+        heartbeat.pause,
+    )
 
 
 def _exceeds(card: ModelCard, other: ModelCard) -> bool:

@@ -210,6 +210,9 @@ class Tracker:
                 self._resend(ticket, "message_lost", "a message was lost on the bus")
 
     def _crashed(self, peer: Peer, tickets: list[Ticket]) -> None:
+        # A request that has failed over is not prefilled again, so only decoders need protecting from it.
+        if peer.heartbeat.role == "prefill":
+            return
         for order in blame.assign(peer, tickets, self._clock()):
             self._placement.fail(order, blame.verdict())
 

@@ -72,7 +72,7 @@ def test_a_refusal_names_the_field_and_harms_no_other_request():
     assert is_whole(good)
 
 
-@pytest.mark.parametrize("identity", [{"role": "prefill"}, {"requires": ["something newer"]}])
+@pytest.mark.parametrize("identity", [{"role": "encode"}, {"requires": ["something newer"]}])
 def test_a_worker_with_an_unknown_role_or_requirement_is_never_picked(identity):
     world, frontend = fleet()
     stranger = world.add_worker(**identity)

@@ -1,0 +1,9 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with ThreadPoolExecutor(16) as pool:
+        yield pool
