@@ -3,7 +3,7 @@
 import itertools
 import json
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,10 +107,11 @@ ROUTES: dict[str, Callable[[_Wish], Json]] = {
 }
 
 
-def make_cases(chance: random.Random, variants: int) -> list[Case]:
-    """So many variants of each route and kind of answer, streamed and not."""
+def make_cases(chance: random.Random, variants: int, adapters: Sequence[str] = ()) -> list[Case]:
+    """So many variants of each route and kind of answer, streamed and not, for the model and its adapters."""
     combinations = itertools.product(range(variants), ROUTES, _ANSWERS, (True, False))
-    return [_case(chance, path, answer, stream) for _, path, answer, stream in combinations]
+    models = zip(itertools.cycle([MODEL, *adapters]), combinations)
+    return [_case(chance, model, path, answer, stream) for model, (_, path, answer, stream) in models]
 
 
 def endless_case() -> Case:
@@ -118,7 +119,7 @@ def endless_case() -> Case:
     return Case("/v1/completions", json.dumps(body).encode(), stream=True, has_one_choice=True)
 
 
-def _case(chance: random.Random, path: str, answer: str, stream: bool) -> Case:
+def _case(chance: random.Random, model: str, path: str, answer: str, stream: bool) -> Case:
     wish = _Wish(
         prompt=_prompt(chance, answer),
         limit=chance.randint(20, 70) if answer == "words" else chance.randint(60, 120),
@@ -127,7 +128,7 @@ def _case(chance: random.Random, path: str, answer: str, stream: bool) -> Case:
         stops=[_STOP] if answer == "stop" else [],
         has_tools=answer == "calls",
     )
-    body = {"model": MODEL, "stream": stream, **ROUTES[path](wish)}
+    body = {"model": model, "stream": stream, **ROUTES[path](wish)}
     n = body.get("sampling_params", body).get("n")
     if stream and n:
         body["stream_options"] = {"include_usage": True}

@@ -7,23 +7,35 @@ import psutil
 
 from bench.chaos.cases import MODEL
 from bench.chaos.site import BUS_RECOVERY_SECONDS, WORKER_OPTIONS, Fault, Level, Site
+from tests.support.adapters import write_adapter
 from tests.support.cluster import Cluster
+from tests.support.control import load
 from tests.support.processes import Process, wait_until
+from tests.support.scrapes import wait_for_total
 from tests.support.tool_model import worker_arguments
 
 _FRONTENDS = 2
+# About half of the prompts are longer.
+_FRONTEND_OPTIONS = ("--enable-control", "--min-prefill-tokens", 64)
 
 
 class Processes(Site):
+    # Loaded once, so each worker that replaces another must get them from the fleet.
+    adapters = ("tuned", "retuned")
+
     def __init__(self, cluster: Cluster, workers: int, chance: random.Random) -> None:
         """The cluster must have JetStream, and no process but NATS."""
-        super().__init__(workers, chance)
+        super().__init__(workers + 1, chance)
         self._cluster = cluster
-        processes = [self._start_worker() for _ in range(workers)]
-        processes += [cluster.add_frontend(wait=False) for _ in range(_FRONTENDS)]
+        self._roles: dict[Process, str] = {}
+        processes = [self._start_worker(role) for role in ["decode"] * workers + ["prefill"]]
+        processes += [cluster.add_frontend(*_FRONTEND_OPTIONS, wait=False) for _ in range(_FRONTENDS)]
         for process in processes:
             process.wait_ready()
-        cluster.wait_for_model(MODEL)
+        wait_for_total(cluster.frontend, "tokenbus_workers", workers, model=MODEL)
+        for seed, name in enumerate(self.adapters):
+            load(cluster.frontend, name, write_adapter(cluster.folder / name, seed)).raise_for_status()
+            cluster.wait_for_model(name)
         self.urls = [frontend.url for frontend in cluster.frontends]
 
     @property
@@ -42,6 +54,7 @@ class Processes(Site):
         faults = rounds * [
             Fault("worker SIGKILL", self._kill),
             Fault("worker frozen", self._freeze),
+            Fault("prefill worker SIGKILL", self._kill_prefiller),
             Fault("worker SIGTERM", self._terminate),
             Fault("NATS restart", self._restart_bus, hits_all=True),
         ]
@@ -63,14 +76,26 @@ class Processes(Site):
     def levels(self) -> dict[str, Level]:
         return {"frontends": _level(self._cluster.frontends), "workers": _level(self._cluster.workers)}
 
-    def _start_worker(self) -> Process:
-        return self._cluster.add_worker(*WORKER_OPTIONS, *worker_arguments(self._cluster.folder), wait=False)
+    def _start_worker(self, role: str = "decode") -> Process:
+        options = [*WORKER_OPTIONS, *worker_arguments(self._cluster.folder), "--role", role, "--enable-lora"]
+        worker = self._cluster.add_worker(*options, wait=False)
+        self._roles[worker] = role
+        return worker
 
     def _living_workers(self) -> list[Process]:
         return [worker for worker in self._cluster.workers if worker.running]
 
-    def _victim(self) -> Process:
-        return self._chance.choice(self._living_workers())
+    def _victim(self, role: str = "decode") -> Process:
+        return self._chance.choice([each for each in self._living_workers() if self._roles[each] == role])
+
+    def _kill_prefiller(self) -> None:
+        victim = self._victim("prefill")
+        # A prefill is so short that a kill alone could fall between two.
+        victim.freeze()
+        time.sleep(1)
+        victim.kill()
+        victim.thaw()
+        self._start_worker("prefill").wait_ready()
 
     def _kill(self) -> None:
         self._victim().kill()
@@ -93,7 +118,7 @@ class Processes(Site):
 
     def _roll(self) -> None:
         for old in self._living_workers():
-            self._start_worker().wait_ready()
+            self._start_worker(self._roles[old]).wait_ready()
             _drain(old)
 
 

@@ -21,6 +21,7 @@ class Plan:
     # At least: the clients go on until the last fault is over.
     requests: int = 10_000
     clients: int = 160
+    # Among processes they are decoders, and a prefill worker is added.
     workers: int = 4
     # How often each fault strikes, apart from the one rolling replacement.
     rounds: int = 3
@@ -30,7 +31,7 @@ class Plan:
 
 async def run_chaos(site: Site, plan: Plan) -> Report:
     chance = random.Random(plan.seed)
-    cases = make_cases(chance, plan.variants) + make_media_cases(chance, plan.variants)
+    cases = make_cases(chance, plan.variants, site.adapters) + make_media_cases(chance, plan.variants)
     traffic = Traffic(site.urls, site.key, plan.clients, cases, chance)
     await traffic.record()
     warm_up = await traffic.send(lambda answered: answered >= len(cases))

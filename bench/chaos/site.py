@@ -51,6 +51,7 @@ class Site(ABC):
     # Clients take these in turn.
     urls: list[str]
     key = ""
+    adapters: tuple[str, ...] = ()
 
     def __init__(self, workers: int, chance: random.Random) -> None:
         self.workers = workers

@@ -98,7 +98,6 @@ def test_a_worker_has_its_probes_and_metrics_on_the_lines_port():
     ("line", "message"),
     [
         ("up m --ssl_keyfile k.pem", "--ssl_keyfile is not supported: .* proxy"),
-        ("up m --lora-modules a=b", "--lora-modules is not supported: LoRA"),
         ("up m --no-enable-auto-tool-choice", "always works as with --enable-auto-tool-choice"),
         ("up m --disable-auto-tool-choice", "always works as with --enable-auto-tool-choice"),
         ("up m --response-role bot", "--response-role bot is not supported: it is always assistant"),

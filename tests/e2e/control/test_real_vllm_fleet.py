@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from tests.support.adapters import write_real_adapter
 from tests.support.cluster import VLLM_DEADLINE_SECONDS
-from tests.support.control import control
+from tests.support.control import control, error_of
 from tests.support.hub import download_model
 from tests.support.processes import free_port, try_get, wait_until
 from tests.support.scrapes import Scrape, wait_for_total
@@ -25,15 +25,15 @@ ENGINE = (
 )
 LOOPBACK = {"VLLM_NIXL_SIDE_CHANNEL_HOST": "127.0.0.1", "UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo"}
 MODELS = ("smol", "first", "second")
-STORY = {"prompt": "Once upon a time", "temperature": 0, "max_tokens": 40, "ignore_eos": True, "logprobs": 0}
+STORY = {"prompt": "Once upon a time", "temperature": 0, "max_tokens": 24, "ignore_eos": True, "logprobs": 0}
 MIN_PREFILL_TOKENS = 100
 
 
 def long_story(topic, **fields):
     return {
         **STORY,
-        "max_tokens": 12,
-        "prompt": f"{topic} went down to the sea, and then came home. " * 15,
+        "max_tokens": 6,
+        "prompt": f"{topic} went down to the sea, and then came home. " * 10,
         **fields,
     }
 
@@ -72,9 +72,13 @@ def expected(module_cluster, adapters, pool):
     url = f"http://127.0.0.1:{port}"
     server.wait_until(lambda: try_get(f"{url}/v1/models"), "vLLM's server", VLLM_DEADLINE_SECONDS)
     requests = {model: {**STORY, "model": model} for model in MODELS} | LONG
-    streams = {name: Stream(pool, url, fields) for name, fields in requests.items()}
-    for stream in streams.values():
-        stream.reading.result()
+    streams = {}
+    # Not in one batch, where its CPU kernels would give the base model an adapter.
+    for model in MODELS:
+        own = {name: fields for name, fields in requests.items() if fields.get("model", "smol") == model}
+        streams |= {name: Stream(pool, url, fields) for name, fields in own.items()}
+        for stream in streams.values():
+            stream.reading.result()
     server.close()
     return streams
 
@@ -124,8 +128,7 @@ def test_a_bad_adapter_is_refused_and_the_engine_lives(fleet, expected, pool, tm
     if shape is None:
         (tmp_path / "adapter_model.safetensors").write_bytes(b"version https://git-lfs.github.com/spec/v1")
     refusal = control(fleet, "/v1/load_lora_adapter", lora_name="bad", lora_path=path)
-    assert refusal.status_code == 400
-    assert cause in refusal.json()["error"]["message"]
+    assert cause in error_of(refusal, 400)["message"]
     assert control(fleet, "/v1/completions", model="bad", prompt="Hi").status_code == 404
     short = Stream(pool, fleet.url, {**STORY, "model": "second", "max_tokens": 4})
     assert short.outcome()["ids"][0] == expected["second"].outcome()["ids"][0][:4]
@@ -177,7 +180,14 @@ def test_reloaded_weights_change_the_logprobs_and_bad_ones_change_nothing(fleet,
         tuned(weights)
         weights["model.norm.weight"] = weights["model.norm.weight"][:100].clone()
 
-    assert reload("misshapen", misshapen).status_code == 400
+    for refusal in (
+        reload("misshapen", misshapen),
+        reload("partial", lambda each: each.pop("model.norm.weight")),
+    ):
+        assert "model.norm.weight" in error_of(refusal, 400)["message"]
+    cut = tmp_path / "misshapen" / "model.safetensors"
+    cut.write_bytes(cut.read_bytes()[:-1000])
+    error_of(control(fleet, "/reload_weights", weights_path=str(cut.parent), weight_version="cut"), 400)
     assert_equal(Stream(pool, fleet.url, LONG["base"]), expected["base"])
 
     reload("step-1", tuned).raise_for_status()

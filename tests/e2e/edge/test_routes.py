@@ -1,6 +1,7 @@
 """Aliases, patterns and fall-backs, on real processes."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
 import httpx
@@ -97,6 +98,24 @@ def test_a_model_with_no_room_falls_back(own):
     body = {"model": "single", "prompt": "go", "max_tokens": 8000, "stream": True}
     with httpx.stream("POST", f"{own.url}/v1/completions", json=body, headers=bearer("all")):
         assert served_by(own, "roomy") == "smol"
+    wait_for_total(own.workers[1], "tokenbus_worker_running_jobs", 0)
+
+
+def test_a_request_leaves_its_queue_when_the_fall_back_has_room(own):
+    body = {"model": "single", "prompt": "go", "max_tokens": 8000, "stream": True}
+    own.worker.freeze()
+    try:
+        wait_for_total(own.frontend, "tokenbus_workers", 0, model="smol")
+        with (
+            ThreadPoolExecutor() as pool,
+            httpx.stream("POST", f"{own.url}/v1/completions", json=body, headers=bearer("all")),
+        ):
+            served = pool.submit(served_by, own, "roomy")
+            wait_for_total(own.frontend, "tokenbus_queued_requests", 1, model="single")
+            own.worker.thaw()
+            assert served.result() == "smol"
+    finally:
+        own.worker.thaw()
     wait_for_total(own.workers[1], "tokenbus_worker_running_jobs", 0)
 
 

@@ -59,5 +59,12 @@ def test_clearing_the_cache_removes_every_mark():
 
 def test_what_cannot_be_placed_in_a_prompt_is_skipped():
     with_holes = msgspec.structs.replace(stored(0, 8), block_hashes=[4, 5, 6, 7])
-    adapted = stored(0, 4, lora_name="adapter")
+    adapted = stored(0, 4, lora_name="adapter with no salt")
     assert held_after(stored(4, 8), with_holes, adapted, removed(99), KvEvent("Newer")) == []
+
+
+def test_an_adapters_blocks_go_by_their_salt_alone():
+    keys = [["adapter", "digest:"], *[["adapter"]] * 7]
+    assert held_after(stored(0, 8, lora_name="adapter", extra_keys=keys)) == list(
+        marks_of(TOKENS[:128], "digest:")
+    )

@@ -68,7 +68,7 @@ class Engine(Protocol):
         """No job uses it."""
 
     async def load_weights(self, folder: Path) -> None:
-        """It holds no jobs. If this raises, the engine has its earlier weights, or is dead."""
+        """It holds no jobs. If this raises, nothing has changed."""
 
     async def reset_cache(self) -> None: ...
 

@@ -22,3 +22,16 @@ def weights_digest(folder: Path) -> str | None:
                 file.seek(offset)
                 digest.update(file.read(_SAMPLE_BYTES))
     return digest.hexdigest()
+
+
+def tensor_shapes(folder: Path) -> dict[str, list[int]]:
+    """From the safetensors files' headers. Raises for a file that is cut short."""
+    from safetensors import safe_open
+
+    files = sorted(folder.glob("*.safetensors"))
+    shapes: dict[str, list[int]] = {}
+    # Mistral's folders have the same weights twice, under other names.
+    for path in [each for each in files if not each.name.startswith("consolidated")] or files:
+        with safe_open(path, framework="numpy") as file:
+            shapes |= {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+    return shapes

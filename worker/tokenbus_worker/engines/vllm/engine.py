@@ -13,7 +13,6 @@ from tokenbus_protocol.job import Job
 from tokenbus_protocol.process.reaper import Reaper
 from tokenbus_worker.card import build_card, operator_templates
 from tokenbus_worker.engines.base import Cancel, Sink
-from tokenbus_worker.engines.checks import Refusal
 from tokenbus_worker.engines.vllm import reloading
 from tokenbus_worker.engines.vllm.arguments import engine_arguments, engine_config
 from tokenbus_worker.engines.vllm.kv_events import KvEvents
@@ -24,6 +23,7 @@ from tokenbus_worker.engines.watchdog import Watchdog
 from tokenbus_worker.holdings import Holdings
 from tokenbus_worker.model_files.folder import find_folder
 from tokenbus_worker.model_files.tokenizer import read_tokenizer
+from tokenbus_worker.model_files.weights import tensor_shapes
 from tokenbus_worker.settings import WorkerSettings
 
 logger = logging.getLogger(__name__)
@@ -40,9 +40,9 @@ class VllmEngine:
         self._reaper: Reaper | None = None
         self._is_stopped = False
         self._has_failed = False
-        # Where its weights came from, once they have been reloaded, and whether they are a mix of two.
-        self._weights: Path | None = None
-        self._is_torn = False
+        # Of its first checkpoint's tensors.
+        self._shapes: dict[str, list[int]] = {}
+        self._torn_by: Exception | None = None
         self._watchdog = Watchdog(settings.stall_seconds)
         self._jobs: set[asyncio.Task[None]] = set()
 
@@ -135,22 +135,18 @@ class VllmEngine:
         await self._llm.remove_lora(self._task.adapters.pop(digest).lora_int_id)
 
     async def load_weights(self, folder: Path) -> None:
+        model, load = self._llm.vllm_config.model_config, self._llm.vllm_config.load_config
+        first = await asyncio.to_thread(find_folder, model.model, model.revision, load.download_dir)
+        self._shapes = self._shapes or await asyncio.to_thread(tensor_shapes, first)
+        reloading.check_fit(await asyncio.to_thread(tensor_shapes, folder), self._shapes)
         # First, since it can fail, and nothing may be left of what the earlier weights computed.
         await self.reset_cache()
         try:
             await reloading.reload_weights(self._llm, folder)
         except Exception as error:
-            try:
-                model, load = self._llm.vllm_config.model_config, self._llm.vllm_config.load_config
-                earlier = self._weights or find_folder(model.model, model.revision, load.download_dir)
-                await reloading.reload_weights(self._llm, earlier)
-            except Exception:
-                logger.exception("The earlier weights could not be put back")
-                self._is_torn = True
-                # Not back to work in the meantime.
-                await asyncio.Event().wait()
-            raise Refusal(f"vLLM cannot load the weights: {error}") from error
-        self._weights = folder
+            # vLLM cannot reload after a failure, not even the earlier weights. So it never goes back to work.
+            self._torn_by = error
+            await asyncio.Event().wait()
 
     async def reset_cache(self) -> None:
         await reloading.reset_cache(self._llm)
@@ -165,7 +161,7 @@ class VllmEngine:
     def _failure(self) -> str | None:
         if self._llm.errored and not self._is_stopped:
             return "vLLM's engine process ended; its log has the cause"
-        return "a reload left part of two sets of weights" if self._is_torn else None
+        return f"a reload failed half-way: {self._torn_by}" if self._torn_by else None
 
     async def stop(self) -> None:
         self._is_stopped = True

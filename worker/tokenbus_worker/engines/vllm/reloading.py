@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from tokenbus_worker.engines.checks import Refusal
 # Longer than a prefill worker holds blocks for a decoder that never came.
 _RESET_SECONDS = 45.0
 _numbers = itertools.count(1)
+# Trainers differ in whether they save these.
+_OPTIONAL_TENSOR = re.compile(r"lm_head\.weight$|inv_freq$|\bmtp\.")
 
 
 async def checked_adapter(llm: Any, digest: str, folder: Path, is_3d: bool) -> Any:
@@ -39,6 +42,18 @@ async def reset_cache(llm: Any) -> None:
                 raise
         await asyncio.sleep(1)
     raise Refusal("vLLM's prefix cache stayed in use")
+
+
+def check_fit(shapes: dict[str, list[int]], own: dict[str, list[int]]) -> None:
+    """vLLM does not recover from a tensor that does not fit, and only warns of one that is missing."""
+    if not (shapes and own):
+        raise Refusal("Both the checkpoint and the model's first weights must be safetensors files")
+    for name in sorted(shapes.keys() | own.keys()):
+        given, wanted = shapes.get(name), own.get(name)
+        if given != wanted and not (None in (given, wanted) and _OPTIONAL_TENSOR.search(name)):
+            raise Refusal(
+                f"The checkpoint has {given or 'nothing'} for {name}, and the model {wanted or 'nothing'}"
+            )
 
 
 async def reload_weights(llm: Any, folder: Path) -> None:

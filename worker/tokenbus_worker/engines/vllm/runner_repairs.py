@@ -36,6 +36,8 @@ class WorkerExtension:
             _keep_the_alternatives_of_others(runner)
         if hasattr(runner, "discard_request_mask") and runner.device.type == "cpu":
             _hide_generators_during_prefill(runner)
+        if getattr(runner, "lora_config", None) and runner.device.type == "cpu":
+            _keep_adapters_from_the_base()
         if runner.speculative_config and runner.device.type == "cpu":
             from vllm.v1.sample import rejection_sampler
 
@@ -71,6 +73,24 @@ def _hide_generators_during_prefill(runner: Any) -> None:
             generators.update(hidden)
 
     runner.sample_tokens = sample_without_them
+
+
+def _keep_adapters_from_the_base() -> None:
+    """A row with no adapter has slot -1, which vLLM's CPU kernels take for the last slot."""
+    from vllm.lora.ops.torch_ops import lora_ops
+    from vllm.lora.punica_wrapper import punica_cpu
+
+    def masked(expand: Any) -> Any:
+        def expand_adapted_rows(
+            inputs: Any, weights: Any, output: Any, slots: Any, *rest: Any, **named: Any
+        ) -> None:
+            expand(inputs.masked_fill((slots < 0).unsqueeze(1), 0), weights, output, slots, *rest, **named)
+
+        return expand_adapted_rows
+
+    for module in (lora_ops, punica_cpu):
+        for name in ("bgmv_expand", "bgmv_expand_slice"):
+            setattr(module, name, masked(getattr(module, name)))
 
 
 def _repeat_for_each_draft(

@@ -1,0 +1,1 @@
+"""What a prefill pool and routing by adapter are worth, on simulated engines."""
