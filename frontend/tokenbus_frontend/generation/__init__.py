@@ -43,6 +43,7 @@ class Generation:
         "read_in_step",
         "repeats_prompt",
         "request",
+        "searched_tokens",
         "seconds_per_token",
         "tickets",
         "tokens_per_step",
@@ -64,6 +65,8 @@ class Generation:
         self.order = Order(request.id, jobs)
         self.tickets = self.order.tickets
         self.open_choices = len(jobs)
+        # What a beam search has tried. Its choices get their tokens only at the end.
+        self.searched_tokens = 0
         # The mean time between the first choice's tokens, once it has ended with more than one.
         self.seconds_per_token: float | None = None
         # The request's memory. `held_bytes` is what its tickets and outputs held when they were last shelved.
@@ -214,7 +217,8 @@ class Generation:
     def generated_tokens(self) -> int:
         """As `usage` counts them for a choice that has ended. For any other, all that came, read or not."""
         pairs = zip(self._outputs, self.tickets, strict=True)
-        return sum([each.completion_tokens if each.done else len(ticket.tokens) for each, ticket in pairs])
+        counts = [each.completion_tokens if each.done else len(ticket.tokens) for each, ticket in pairs]
+        return max(sum(counts), self.searched_tokens)
 
     def spent(self) -> Usage:
         """What workers did. If it was cut short: with the tokens not read, less the prompts not taken."""

@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope
 from tokenbus_frontend.fleet.listing import Listing
 from tokenbus_frontend.fleet.pool import Pool
 from tokenbus_frontend.generation import Generation
+from tokenbus_frontend.generation.beam_steps import search_beams_if_asked
 from tokenbus_frontend.http.body import parse_json, take_body
 from tokenbus_frontend.http.connection import Connection
 from tokenbus_frontend.http.form import parse_form
@@ -126,6 +127,7 @@ class Pipeline:
             reply = Reply(Call(request, encoder), generation, sink, log, keep_alive, placement.fail)
             try:
                 await services.gate.admit(visit, generation)
+                search_beams_if_asked(generation, placement)
                 placement.open(generation.order, prepared.pool, prepared.arrived)
                 if itinerary is not None:
                     itinerary.watch(generation.order)

@@ -104,7 +104,7 @@ def test_a_malformed_field_is_named_by_its_path_in_a_short_message(fields, path)
         (chat, "web_search_options", None, {}),
         (chat, "chat_template", None, "{{ messages }}"),
         (chat, "guided_json", None, {"type": "object"}),
-        (chat, "use_beam_search", False, True),
+        (chat, "length_penalty", 1, 2),
         (chat, "best_of", 1, 2),
         (completion, "prompt_embeds", None, "AA=="),
     ],

@@ -7,7 +7,7 @@ from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, re
 from tokenbus_frontend.dialects.common.ids import new_id
 from tokenbus_frontend.dialects.common.openai_formats import UNSUPPORTED_FORMATS
 from tokenbus_frontend.dialects.common.openai_messages import UNSUPPORTED_CONVERSATION, ConversationFields
-from tokenbus_frontend.dialects.common.openai_sampling import UNSUPPORTED_SAMPLING
+from tokenbus_frontend.dialects.openai.beam_fields import UNSUPPORTED_GENERATION
 from tokenbus_frontend.dialects.openai.calls import calls_for
 from tokenbus_frontend.dialects.openai.chat_encoder import ChatEncoder
 from tokenbus_frontend.dialects.openai.fields import GenerationFields
@@ -16,7 +16,7 @@ from tokenbus_frontend.request import GenerationRequest, PromptSource
 from tokenbus_frontend.request.errors import invalid
 
 UNSUPPORTED: Unsupported = {
-    **UNSUPPORTED_SAMPLING,
+    **UNSUPPORTED_GENERATION,
     **UNSUPPORTED_FORMATS,
     **UNSUPPORTED_CONVERSATION,
     "audio": (),

@@ -7,17 +7,18 @@ from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.ids import new_id
 from tokenbus_frontend.dialects.common.openai_formats import UNSUPPORTED_FORMATS
-from tokenbus_frontend.dialects.common.openai_sampling import UNSUPPORTED_SAMPLING
+from tokenbus_frontend.dialects.openai.beam_fields import UNSUPPORTED_GENERATION
 from tokenbus_frontend.dialects.openai.completions_encoder import BestOfEncoder, CompletionEncoder
 from tokenbus_frontend.dialects.openai.fields import GenerationFields
 from tokenbus_frontend.pipeline import Pipeline
 from tokenbus_frontend.pipeline.dialect import Call, Json
 from tokenbus_frontend.request import GenerationRequest, PromptSource
 from tokenbus_frontend.request.errors import invalid
+from tokenbus_frontend.tasks.beam_search import NOT_WITH_BEAMS
 from tokenbus_frontend.tasks.generate import Generate
 
 UNSUPPORTED: Unsupported = {
-    **{field: values for field, values in UNSUPPORTED_SAMPLING.items() if field != "best_of"},
+    **{field: values for field, values in UNSUPPORTED_GENERATION.items() if field != "best_of"},
     **UNSUPPORTED_FORMATS,
     "prompt_embeds": (),
 }
@@ -47,6 +48,8 @@ def parse_completion(body: Json) -> Call:
         request.echo = True
         # Scorers ask for one token and drop the last entry, so even EOS must have one.
         request.logprobs_cover = "all"
+    if fields.use_beam_search:
+        refuse_unsupported(body, {"suffix": ("",), "best_of": (1, request.n)}, NOT_WITH_BEAMS)
     if fields.suffix:
         request.task = _infill(fields.suffix, request)
     resolve = partial(_start_document, request) if fields.prompt is None and not fields.suffix else None

@@ -5,12 +5,12 @@ from typing import Any, Literal
 from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.end_user import end_user
 from tokenbus_frontend.dialects.common.openai_formats import ResponseFormat, StructuredOutputs, parse_grammar
-from tokenbus_frontend.dialects.common.openai_sampling import SamplingFields
 from tokenbus_frontend.dialects.common.openai_usage import StreamOptions
+from tokenbus_frontend.dialects.openai.beam_fields import BeamFields
 from tokenbus_frontend.request import GenerationRequest, PromptSource
 
 
-class GenerationFields(SamplingFields, kw_only=True):
+class GenerationFields(BeamFields, kw_only=True):
     model: str | None = None
     n: ranges.Samples | None = None
     stream: bool | None = None
@@ -35,6 +35,7 @@ class GenerationFields(SamplingFields, kw_only=True):
             model=self.model,
             prompts=prompts,
             sampling=self.sampling(),
+            task=self.beam_search(),
             stream=bool(self.stream),
             n=1 if self.n is None else self.n,
             grammar=parse_grammar(self.response_format, self.structured_outputs),
