@@ -22,13 +22,8 @@ def vllm_serve(module_cluster):
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     # The `vllm` command looks for a distribution of that name, and the CPU build has another.
-    command = [
-        sys.executable,
-        "-m",
-        "vllm.entrypoints.launchers.api_server.entry",
-        "--model",
-        download_model(),
-    ]
+    command = [sys.executable, "-m", "vllm.entrypoints.launchers.api_server.entry"]
+    command += ["--model", download_model()]
     command += ["--host", "127.0.0.1", "--port", port, "--served-model-name", "smol", "--dtype", "float32"]
     command += ["--max-model-len", 512, "--kv-cache-memory-bytes", 2**29, "--enforce-eager"]
     environment = {

@@ -90,3 +90,10 @@ async def test_a_refusal_is_raised_in_the_dialects_spelling(services):
     body = {"model": "agent", "messages": [{"role": "user", "content": "Hi"}], "max_completion_tokens": -1}
     with pytest.raises(ApiError, match="`max_completion_tokens` must be from 0"):
         await run_rebuilt(services, CHAT, body)
+
+
+async def test_a_beam_search_gives_the_same_beams(services, agent_cluster):
+    body = {"model": "agent", "prompt": "Hi", "use_beam_search": True, "n": 2, "length_penalty": 2}
+    [rebuilt] = await run_rebuilt(services, "/v1/completions", body)
+    over_http = httpx.post(f"{agent_cluster.url}/v1/completions", json=body, timeout=60).json()
+    assert rebuilt["choices"] == over_http["choices"]
