@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.compose import CPU, TLS, VARIABLES, ComposeProject, seconds
+from tests.support.compose import CPU, SPLIT, TLS, VARIABLES, ComposeProject, seconds
 from tests.support.deploy_tools import ROOT
 from tests.support.hub import SMOL
 from tokenbus.command_line import parse_command_line
@@ -77,14 +77,45 @@ def test_a_model_may_take_an_hour_to_load(services):
     assert seconds(services["worker"]["healthcheck"]["start_period"]) >= 3600
 
 
-def test_an_empty_variable_is_as_good_as_none(defaults, tmp_path):
-    services = ComposeProject(
-        tmp_path, **{name: "" for name in VARIABLES if name != "COMPOSE_FILE"}
-    ).services()
-    for name in (*FRONTENDS, "worker"):
-        assert settings_of(services[name]) == settings_of(defaults[name])
-        assert services[name]["volumes"][0] == defaults[name]["volumes"][0]
-    assert published(services) == published(defaults)
+@pytest.mark.parametrize("overrides", [(), (SPLIT,)], ids=["plain", "split"])
+def test_an_empty_variable_is_as_good_as_none(tmp_path, overrides):
+    # In one folder, since mounts have absolute paths.
+    project = ComposeProject(tmp_path, *overrides)
+    without = project.services()
+    with (tmp_path / ".env").open("a") as settings:
+        settings.writelines(f"{name}=\n" for name in VARIABLES if name != "COMPOSE_FILE")
+    assert project.services() == without
+
+
+def test_one_switch_splits_the_worker_in_two_with_a_gpu_each(tmp_path):
+    project = ComposeProject(tmp_path)
+    plain = project.services()
+    example = (ROOT / ".env.example").read_text()
+    (tmp_path / ".env").write_text(re.sub(rf"#(COMPOSE_FILE=.*{SPLIT})", r"\1", example))
+    services = project.services()
+    assert published(services) - published(plain) == {("prefill", "127.0.0.1", 9000)}
+    ports = [port["published"] for service in services.values() for port in service.get("ports", [])]
+    assert len(ports) == len(set(ports))
+
+    unsplit = plain.pop("worker")
+    for name, role, gpu in (("worker", "decode", "0"), ("prefill", "prefill", "1")):
+        service = services.pop(name)
+        assert service["environment"] == unsplit["environment"] | {"TOKENBUS_ROLE": role}
+        devices = service["deploy"]["resources"]["reservations"]["devices"]
+        assert devices == [{"driver": "nvidia", "device_ids": [gpu], "capabilities": ["gpu"]}]
+        assert ("build" in service) == (name == "worker")
+        for field in unsplit.keys() - {"environment", "deploy", "build", "ports"}:
+            assert service[field] == unsplit[field], field
+    assert services == plain
+
+
+def test_both_halves_get_the_model_and_its_options_and_prefill_its_own_too(tmp_path):
+    settings = {"MODEL": "Qwen/Qwen3-8B", "WORKER_ARGS": "--dtype half", "PREFILL_ARGS": "--max-num-seqs 8"}
+    services = ComposeProject(tmp_path, SPLIT, **settings).services()
+    decode, prefill = (settings_of(services[name]) for name in ("worker", "prefill"))
+    assert decode.model == prefill.model == "Qwen/Qwen3-8B"
+    assert decode.engine_args == ("--dtype", "half")
+    assert prefill.engine_args == ("--dtype", "half", "--max-num-seqs", "8")
 
 
 def test_a_routes_folder_is_mounted_where_the_frontends_read_it(defaults, tmp_path):
@@ -96,7 +127,7 @@ def test_a_routes_folder_is_mounted_where_the_frontends_read_it(defaults, tmp_pa
 
 
 def test_the_example_names_every_variable():
-    files = [ROOT / "docker-compose.yml", ROOT / CPU, ROOT / TLS]
+    files = [ROOT / "docker-compose.yml", ROOT / CPU, ROOT / SPLIT, ROOT / TLS]
     used = {name for file in files for name in re.findall(r"\$\{(\w+)", file.read_text())}
     assert used | {"COMPOSE_FILE"} == set(VARIABLES)
 

@@ -9,6 +9,7 @@ import subprocess
 from tests.support.deploy_tools import ROOT, find_tool
 
 CPU = "deploy/compose.cpu.yml"
+SPLIT = "deploy/compose.split.yml"
 TLS = "deploy/compose.tls.yml"
 VARIABLES = sorted(set(re.findall(r"^#?(\w+)=", (ROOT / ".env.example").read_text(), re.MULTILINE)))
 
