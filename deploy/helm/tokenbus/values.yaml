@@ -44,6 +44,17 @@ worker:
     requestsPerWorker: 64  # Queued and running.
     scaleDownDelaySeconds: 600
     query: ""  # PromQL that replaces the chart's count of requests.
+  # More workers, which only read prompts. They have the model's settings, and any but `chatTemplate` may be changed here.
+  prefill:
+    enabled: false
+    replicas: 1
+    autoscaling:
+      enabled: false
+      minReplicas: 1
+      maxReplicas: 4
+      requestsPerWorker: 4  # At a prefill worker, or waiting for one.
+      scaleDownDelaySeconds: 600
+      query: ""
   resources:
     requests: {cpu: 2, memory: 8Gi}
   env: {}  # NAME: text, or NAME: {valueFrom: ...}

@@ -186,6 +186,26 @@ def test_a_model_moves_to_several_nodes_is_scaled_and_moves_back(release):
     assert replicas(release, WORKER) == 1 and not release.kubectl("get", group, "--ignore-not-found")
 
 
+@either_helm
+def test_a_released_model_gains_a_prefill_pool_in_place_and_loses_it_again(release, released_chart, mode):
+    prefill = "deployment/tokenbus-prefill-smol"
+    release.install({"worker": {"replicas": 2}}, mode, chart=released_chart)
+    before = release.get(WORKER)
+    assert prefill in release.install({"worker": {"prefill": {"enabled": True}}}, "--reuse-values")
+    after = release.get(WORKER)
+    assert after["metadata"]["uid"] == before["metadata"]["uid"]
+    assert "--role=decode" in container_of(after)["args"]
+    assert (replicas(release, WORKER), replicas(release, prefill)) == (2, 1)
+
+    def pools():
+        return {pod["metadata"]["labels"]["tokenbus/deployment"] for pod in release.pods("worker")}
+
+    wait_until(lambda: pools() == {"tokenbus-worker-smol", "tokenbus-prefill-smol"}, "both pools' pods")
+    release.install({"worker": {"prefill": {"enabled": False}}}, "--reuse-values")
+    assert not release.kubectl("get", prefill, "--ignore-not-found")
+    assert "--role=decode" not in container_of(release.get(WORKER))["args"]
+
+
 def test_the_notes_say_how_to_reach_the_endpoint_and_name_idle_gpus(release):
     def notes(values):
         return release.install(values, "--dry-run=server").partition("NOTES:")[2]

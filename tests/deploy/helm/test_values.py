@@ -230,6 +230,22 @@ def test_the_manuals_values_render():
             {"models": [{"model": "a"}, {"model": "b", "aliases": ["a"]}]},
             "the name a would mean both a and b",
         ),
+        (model(prefill={"gpu": 2}), "models.0.prefill.*gpu"),
+        (model(prefill={"model": "other"}), "models.0.prefill.*model"),
+        (model(prefill={"enabled": "yes"}), "models.0.prefill.enabled"),
+        (model(prefill={"enabled": True}, options={"role": "both"}), "option role itself; see prefill"),
+        (
+            model(prefill={"enabled": True, "options": {"drain-seconds": 9}}),
+            r"models\[0\] \(org/m\), prefill: .* see drainSeconds",
+        ),
+        (
+            model(prefill={"enabled": True, "autoscaling": {"enabled": True, "minReplicas": 0}}),
+            "prefill: autoscaling.minReplicas must be at least 1",
+        ),
+        (
+            model(prefill={"enabled": True, "autoscaling": {"enabled": True}}),
+            "prefill: autoscaling needs monitoring.prometheusUrl",
+        ),
         (model(gpu=2), "models.0.*gpu"),
         (model(gpus=0.5), "models.0.gpus"),
         (model(nodes=0), "models.0.nodes"),

@@ -12,25 +12,50 @@
 {{- end -}}
 {{- end -}}
 
-{{/* JSON: each model over the `worker` defaults, with its `names`, and the `kind` and name of its `deployment`. */}}
+{{/*
+JSON: each pool of workers. That is each model over the `worker` defaults, followed by its prefill pool if it has one.
+A pool has its `names`, the `kind` and name of its `deployment`, a `role` if its model is split, and a `place` for errors.
+*/}}
 {{- define "tokenbus.workers" -}}
 {{- $workers := list -}}
-{{- range .Values.models -}}
+{{- range $index, $model := .Values.models -}}
   {{- $worker := deepCopy $.Values.worker -}}
   {{- include "tokenbus.overlay" (list $worker .) -}}
   {{- $name := .name | default .model -}}
   {{- $_ := set $worker "names" (prepend (.aliases | default list) $name | uniq) -}}
-  {{- $isGroup := gt (int $worker.nodes) 1 -}}
-  {{- /* Under --reuse-values, an older release's defaults have no `nodes`. */ -}}
-  {{- $_ := set $worker "nodes" ($worker.nodes | default 1) -}}
-  {{- $_ := set $worker "apiVersion" (ternary "leaderworkerset.x-k8s.io/v1" "apps/v1" $isGroup) -}}
-  {{- $_ := set $worker "kind" (ternary "LeaderWorkerSet" "Deployment" $isGroup) -}}
-  {{- /* KEDA adds nine characters. A group's pods get a label with its number and a hash. */ -}}
-  {{- $deployment := list (print (include "tokenbus.fullname" $) "-worker-" $name) (ternary 48 54 $isGroup) -}}
-  {{- $_ := set $worker "deployment" (include "tokenbus.dnsLabel" $deployment) -}}
-  {{- $workers = append $workers $worker -}}
+  {{- $_ := set $worker "place" (printf "models[%d] (%s)" $index $name) -}}
+  {{- $pools := list $worker -}}
+  {{- if dig "prefill" "enabled" false $worker -}}
+    {{- $pools = append $pools (include "tokenbus.prefillPool" (list $worker $.Values.worker $model) | fromJson) -}}
+    {{- $_ := set $worker "role" "decode" -}}
+  {{- end -}}
+  {{- range $pools -}}
+    {{- $isGroup := gt (int .nodes) 1 -}}
+    {{- /* Under --reuse-values, an older release's defaults have no `nodes`. */ -}}
+    {{- $_ := set . "nodes" (.nodes | default 1) -}}
+    {{- $_ := set . "apiVersion" (ternary "leaderworkerset.x-k8s.io/v1" "apps/v1" $isGroup) -}}
+    {{- $_ := set . "kind" (ternary "LeaderWorkerSet" "Deployment" $isGroup) -}}
+    {{- /* Decoders keep the name and selector of an unsplit model's workers, so that splitting it is a rollout. */ -}}
+    {{- $infix := ternary "-prefill-" "-worker-" (eq (get . "role") "prefill") -}}
+    {{- /* KEDA adds nine characters. A group's pods get a label with its number and a hash. */ -}}
+    {{- $deployment := list (print (include "tokenbus.fullname" $) $infix $name) (ternary 48 54 $isGroup) -}}
+    {{- $_ := set . "deployment" (include "tokenbus.dnsLabel" $deployment) -}}
+    {{- $workers = append $workers . -}}
+  {{- end -}}
 {{- end -}}
 {{- toJson $workers -}}
+{{- end -}}
+
+{{/* (list WORKER DEFAULTS MODEL). JSON: a model's prefill pool, which shares all with its workers but their numbers. */}}
+{{- define "tokenbus.prefillPool" -}}
+{{- $pool := deepCopy (first .) -}}
+{{- /* As in values.yaml, which --reuse-values does not read. */ -}}
+{{- $_ := set $pool "replicas" 1 -}}
+{{- $_ := set $pool "autoscaling" (dict "enabled" false "minReplicas" 1 "maxReplicas" 4 "requestsPerWorker" 4 "scaleDownDelaySeconds" 600) -}}
+{{- range rest . }}{{ include "tokenbus.overlay" (list $pool (.prefill | default dict | deepCopy)) }}{{ end -}}
+{{- $_ := set $pool "role" "prefill" -}}
+{{- $_ := set $pool "place" (print $pool.place ", prefill") -}}
+{{- toJson $pool -}}
 {{- end -}}
 
 {{/* Any value as text. Printed directly, a million would be 1e+06. */}}

@@ -69,8 +69,8 @@
 
 {{- $deployments := dict -}}
 {{- $served := dict -}}
-{{- range $index, $worker := include "tokenbus.workers" . | fromJsonArray -}}
-  {{- $where := printf "models[%d] (%s)" $index (first .names) -}}
+{{- range $worker := include "tokenbus.workers" . | fromJsonArray -}}
+  {{- $where := .place -}}
   {{- include "tokenbus.checkProcess" (list $where .) -}}
   {{- with get $deployments .deployment -}}
     {{- fail (printf "%s and %s need different names; to serve one model from both, give them an alias in common" . $where) -}}
@@ -95,6 +95,12 @@
     {{- if not ($.Capabilities.APIVersions.Has .apiVersion) -}}
       {{- fail (printf "%s: several nodes need the LeaderWorkerSet controller. Install it, or give `helm template` --api-versions %s" $where .apiVersion) -}}
     {{- end -}}
+  {{- end -}}
+  {{- if and .role (hasKey (.options | default dict) "role") -}}
+    {{- fail (print $where ": the chart sets the option role itself; see prefill") -}}
+  {{- end -}}
+  {{- if and (eq (get . "role") "prefill") .autoscaling.enabled (not .autoscaling.minReplicas) (not .autoscaling.query) -}}
+    {{- fail (print $where ": autoscaling.minReplicas must be at least 1. No request waits for an empty prefill pool, so none would wake it") -}}
   {{- end -}}
   {{- if and .chatTemplate (hasKey (.options | default dict) "chat-template") -}}
     {{- fail (print $where ": set chatTemplate or the option chat-template, not both") -}}

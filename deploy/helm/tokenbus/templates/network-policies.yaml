@@ -29,8 +29,9 @@ spec:
       {{- with $policy.adminFrom }}
       from: {{ toJson . }}
       {{- end }}
-{{- range include "tokenbus.workers" . | fromJsonArray }}
-{{- if eq .kind "LeaderWorkerSet" }}
+{{- $pools := include "tokenbus.workers" . | fromJsonArray }}
+{{- range $pool := $pools }}
+{{- if or .role (eq .kind "LeaderWorkerSet") }}
 {{- $group := include "tokenbus.groupSelector" (list $ .deployment) }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -40,11 +41,24 @@ spec:
   podSelector:
     matchLabels: {{- $group | nindent 6 }}
   policyTypes: [Ingress]
-  # An engine's ranks meet on ports that they choose.
   ingress:
+    {{- if eq .kind "LeaderWorkerSet" }}
+    # An engine's ranks meet on ports that they choose.
     - from:
         - podSelector:
             matchLabels: {{- $group | nindent 14 }}
+    {{- end }}
+    {{- if .role }}
+    # So does UCX, which carries the KV cache. A request may pair the pools of two entries that share an alias.
+    - ports: [{protocol: TCP}]
+      from:
+        {{- range $pools }}
+        {{- if and .role (ne .role $pool.role) (eq .model $pool.model) }}
+        - podSelector:
+            matchLabels: {{- include "tokenbus.groupSelector" (list $ .deployment) | nindent 14 }}
+        {{- end }}
+        {{- end }}
+    {{- end }}
 {{- end }}
 {{- end }}
 {{- if not .Values.nats.external.url }}

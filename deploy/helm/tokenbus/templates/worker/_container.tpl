@@ -6,6 +6,7 @@
 {{- range list .options (include "tokenbus.ranks" . | fromJson).sizes $group -}}
   {{- include "tokenbus.overlay" (list $options .) -}}
 {{- end -}}
+{{- with .role }}{{ $_ := set $options "role" . }}{{ end -}}
 {{- if .chatTemplate }}{{ $_ := set $options "chat-template" "/etc/tokenbus/config/chat-template.jinja" }}{{ end -}}
 - worker
 - {{ print "--model=" .model | toJson }}
@@ -31,6 +32,11 @@ HF_TOKEN: {valueFrom: {secretKeyRef: {{ toJson .Values.huggingFace.tokenSecret }
 {{/* YAML: vLLM's image asks NVIDIA's runtime for all of a node's GPUs, unless the device plugin names some. */}}
 {{- define "tokenbus.gpuVariables" -}}
 {{- if not .gpus }}NVIDIA_VISIBLE_DEVICES: void{{ end -}}
+{{- end -}}
+
+{{/* YAML: where the other pool reaches this pod's KV cache. vLLM's default is localhost. */}}
+{{- define "tokenbus.transferVariables" -}}
+{{- if .role }}VLLM_NIXL_SIDE_CHANNEL_HOST: {valueFrom: {fieldRef: {fieldPath: status.podIP}}}{{ end -}}
 {{- end -}}
 
 {{/* The source of the volume at /models. */}}

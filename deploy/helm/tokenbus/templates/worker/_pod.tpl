@@ -18,7 +18,8 @@ spec:
       env:
         {{- $variables := include "tokenbus.workerVariables" $root | fromYaml }}
         {{- $bus := ternary (include "tokenbus.natsVariables" $root) "" (eq $component "worker") | fromYaml }}
-        {{- include "tokenbus.env" (list $bus $variables (include "tokenbus.gpuVariables" . | fromYaml) .env) | trim | nindent 8 }}
+        {{- $transfer := include "tokenbus.transferVariables" . | fromYaml }}
+        {{- include "tokenbus.env" (list $bus $variables $transfer (include "tokenbus.gpuVariables" . | fromYaml) .env) | trim | nindent 8 }}
       ports:
         - {name: admin, containerPort: 9000}
       startupProbe:

@@ -1,11 +1,15 @@
-{{/* (list $ WORKER): PromQL for a model's requests. The queue alone is empty whenever the workers keep up, however busy. */}}
+{{/* (list $ WORKER): PromQL for a pool's requests. The queue alone is empty whenever the workers keep up, however busy. */}}
 {{- define "tokenbus.requestsQuery" -}}
 {{- $root := first . -}}
 {{- $names := list -}}
 {{- range (last .).names }}{{ $names = append $names (regexQuoteMeta .) }}{{ end -}}
 {{- $service := print (include "tokenbus.fullname" $root) "-admin-frontend" -}}
 {{- $labels := printf "{namespace=%q,service=%q,model=~%q}" $root.Release.Namespace $service (join "|" $names) -}}
+{{- if eq (get (last .) "role") "prefill" -}}
+sum(tokenbus_prefilling_requests{{ $labels }})
+{{- else -}}
 sum(tokenbus_queued_requests{{ $labels }}) + sum(tokenbus_running_requests{{ $labels }})
+{{- end -}}
 {{- end -}}
 
 {{- range $worker := include "tokenbus.workers" . | fromJsonArray }}
