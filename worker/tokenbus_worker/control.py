@@ -38,9 +38,10 @@ class Control:
         self._subjects = subjects
         self._send = send
         self._applied: dict[tuple[str, str], Directive] = {}
-        # By key: the latest stamp that it has begun with, and when it may try that again if it failed.
-        self._tried: dict[tuple[str, str], tuple[int, float]] = {}
+        # By stamp. Each is tried once at a time, and not again soon after a failure.
+        self._busy_with: set[int] = set()
         self._failures: dict[int, str] = {}
+        self._pause_stamp = 0
         self._engine_lock = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_reloading = False
@@ -59,9 +60,8 @@ class Control:
 
     def receive(self, message: Direct) -> None:
         for directive in message.directives:
-            stamp, retry_at = self._tried.get(directive.key, (0, 0.0))
-            if directive.stamp > stamp or (directive.stamp == stamp and time.monotonic() >= retry_at):
-                self._tried[directive.key] = (directive.stamp, float("inf"))
+            if self._is_news(directive) and directive.stamp not in self._busy_with:
+                self._busy_with.add(directive.stamp)
                 self._spawn(self._carry_out(directive))
         if message.known != self._desk.identity.standing:
             self._send(self._subjects.frontend(message.frontend), self._standing())
@@ -83,12 +83,12 @@ class Control:
         except Exception as error:
             logger.warning("Could not apply %s: %s", what, error)
             self._failures[directive.stamp] = (str(error) or repr(error))[:_LONGEST_CAUSE]
-            if self._is_latest(directive):
-                self._tried[directive.key] = (directive.stamp, time.monotonic() + _RETRY_SECONDS)
+            asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._busy_with.remove, directive.stamp)
         else:
             logger.info("Applied %s: %s", what, directive.value)
             self._failures.pop(directive.stamp, None)
-            if done.stamp > self._applied.get(done.key, Directive("")).stamp:
+            self._busy_with.remove(directive.stamp)
+            if self._is_news(done):
                 self._applied[done.key] = done
         self._publish()
 
@@ -97,6 +97,8 @@ class Control:
             await self._pause(directive)
             return directive
         async with self._engine_lock:
+            if not self._is_news(directive):
+                return directive
             if directive.kind == "adapter":
                 return directive if directive.value is None else await self._load_adapter(directive)
             if directive.kind == "weights":
@@ -107,14 +109,16 @@ class Control:
             return directive
 
     async def _pause(self, directive: Directive) -> None:
-        desk = self._desk
+        if directive.stamp < self._pause_stamp:
+            return
+        desk, self._pause_stamp = self._desk, directive.stamp
         desk.identity = replace(desk.identity, pause=directive.value)
         if directive.value is None:
             self._reopen()
             return
         if directive.value == "wait":
-            await self._finish_jobs(lambda: self._is_latest(directive))
-        if self._is_latest(directive):
+            await self._finish_jobs(lambda: self._pause_stamp == directive.stamp)
+        if self._pause_stamp == directive.stamp:
             desk.enter("paused")
             desk.hand_back(Fault("draining"))
 
@@ -185,8 +189,9 @@ class Control:
         await asyncio.sleep(1)
         self._is_sweeping = False
 
-    def _is_latest(self, directive: Directive) -> bool:
-        return self._tried[directive.key][0] == directive.stamp
+    def _is_news(self, directive: Directive) -> bool:
+        applied = self._applied.get(directive.key)
+        return applied is None or directive.stamp > applied.stamp
 
     def _publish(self) -> None:
         desk = self._desk

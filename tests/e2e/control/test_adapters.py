@@ -166,7 +166,12 @@ def test_workers_that_fail_are_named_and_get_none_of_the_adapters_requests(clust
     assert len({text_of(fleet, "sql") for _ in range(6)}) == 1
     assert Scrape(plain).total("tokenbus_worker_jobs_total") == 0
     write_adapter(tmp_path, 2)
-    fleet.add_worker(*LORA).wait_for_log("are not those that the other workers loaded")
+    late = fleet.add_worker(*LORA)
+    late.wait_for_log("are not those that the other workers loaded")
+    # It tries again, though a later call for that name came to nothing.
+    error_of(load(fleet, "sql", tmp_path / "missing", load_inplace=True), 400)
+    write_adapter(tmp_path, 1)
+    late.wait_for_log("Applied adapter sql")
 
 
 def test_control_needs_the_flag_and_an_admin_and_keys_and_routes_name_adapters(fleet, cluster, tmp_path):

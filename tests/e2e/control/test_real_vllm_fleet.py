@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from tests.support.adapters import write_real_adapter
 from tests.support.cluster import VLLM_DEADLINE_SECONDS
-from tests.support.control import control, error_of
+from tests.support.control import complete, control, error_of
 from tests.support.hub import download_model
 from tests.support.processes import free_port, try_get, wait_until
 from tests.support.scrapes import Scrape, wait_for_total
@@ -27,13 +27,14 @@ LOOPBACK = {"VLLM_NIXL_SIDE_CHANNEL_HOST": "127.0.0.1", "UCX_TLS": "tcp,self", "
 MODELS = ("smol", "first", "second")
 STORY = {"prompt": "Once upon a time", "temperature": 0, "max_tokens": 24, "ignore_eos": True, "logprobs": 0}
 MIN_PREFILL_TOKENS = 100
+EXPIRED = "vllm:nixl_num_kv_expired_reqs_total"
 
 
 def long_story(topic, **fields):
     return {
         **STORY,
         "max_tokens": 6,
-        "prompt": f"{topic} went down to the sea, and then came home. " * 10,
+        "prompt": f"{topic} went down to the sea, and then came home. " * 12,
         **fields,
     }
 
@@ -42,6 +43,7 @@ LONG = {
     "base": long_story("Ann"),
     "adapter": long_story("Bob", model="first"),
     "unreachable": long_story("Cat"),
+    "orphaned": long_story("Eve"),
     "alone": long_story("Dan"),
 }
 
@@ -158,9 +160,9 @@ def test_a_long_prompt_is_prefilled_by_one_engine_and_decoded_by_another(fleet, 
 
 def test_a_prompt_that_the_decoder_has_cached_goes_straight_to_it(fleet, expected, pool):
     def goes_straight():
-        before = Scrape(fleet.prefiller).total("tokenbus_worker_jobs_total")
+        before = prefills(fleet)
         assert_equal(Stream(pool, fleet.url, LONG["adapter"]), expected["adapter"])
-        return Scrape(fleet.prefiller).total("tokenbus_worker_jobs_total") == before
+        return prefills(fleet) == before
 
     wait_until(goes_straight, "the frontend to hear of the decoder's cache")
 
@@ -202,14 +204,46 @@ def test_reloaded_weights_change_the_logprobs_and_bad_ones_change_nothing(fleet,
     assert_equal(Stream(pool, fleet.url, LONG["adapter"]), expected["adapter"])
 
 
+def test_a_request_that_the_decoder_refuses_leaves_no_blocks_held(fleet):
+    before = prefills(fleet)
+    refusal = complete(
+        fleet, **long_story("Fay", ignore_eos=False, structured_outputs={"grammar": "root ::= ("})
+    )
+    assert error_of(refusal, 400)["code"] == "engine_refused"
+    assert prefills(fleet) == before + 1
+    wait_for_total(fleet.prefiller, "vllm:kv_cache_usage_perc", 0)
+    assert Scrape(fleet.prefiller).total(EXPIRED) == 0
+
+
+def test_an_adapters_stream_and_a_transfer_survive_their_decoders_death(fleet, expected, pool):
+    successor = fleet.add_worker(*ENGINE, "--role", "decode", engine="vllm", env=LOOPBACK)
+    # Both were loaded before it started.
+    successor.wait_for_log("Applied adapter second")
+    successor.wait_for_log("Applied weights step-0")
+    successor.freeze()
+    wait_for_total(fleet.frontend, "tokenbus_workers", 1)
+    stream = Stream(pool, fleet.url, {**STORY, "model": "second"})
+    stream.wait_for_chunks(3)
+    engine_of(fleet.decoder).suspend()
+    orphaned = prefilled(fleet, pool, "orphaned")
+
+    fleet.decoder.close()
+    successor.thaw()
+
+    assert_equal(stream, expected["second"])
+    assert_equal(orphaned, expected["orphaned"])
+    generated = Scrape(successor).total("tokenbus_worker_generated_tokens_total")
+    assert 0 < generated - LONG["orphaned"]["max_tokens"] < STORY["max_tokens"]
+    wait_for_total(fleet.prefiller, EXPIRED, 1)
+    wait_for_total(fleet.prefiller, "vllm:kv_cache_usage_perc", 0)
+    fleet.decoder = successor
+
+
 def test_the_decoder_prefills_if_the_prefill_worker_dies_before_the_transfer(fleet, expected, pool):
-    finished = Scrape(fleet.prefiller).total("tokenbus_worker_jobs_total", outcome="finished")
-    # The decoder's process stays on the bus, and its engine fetches nothing.
-    [engine] = engines_of(fleet.decoder)
+    engine = engine_of(fleet.decoder)
     engine.suspend()
     try:
-        stream = Stream(pool, fleet.url, LONG["unreachable"])
-        wait_for_total(fleet.prefiller, "tokenbus_worker_jobs_total", finished + 1, outcome="finished")
+        stream = prefilled(fleet, pool, "unreachable")
         fleet.prefiller.close()
     finally:
         engine.resume()
@@ -218,24 +252,18 @@ def test_the_decoder_prefills_if_the_prefill_worker_dies_before_the_transfer(fle
     wait_for_total(fleet.decoder, "vllm:kv_cache_usage_perc", 0)
 
 
-def test_an_adapters_stream_survives_its_workers_death(fleet, expected, pool):
-    successor = fleet.add_worker(*ENGINE, engine="vllm")
-    # It has caught up once it has both the adapter and the weights that were loaded before it started.
-    successor.wait_for_log("Applied adapter second")
-    successor.wait_for_log("Applied weights step-0")
-    successor.freeze()
-    wait_for_total(fleet.frontend, "tokenbus_workers", 1)
-    stream = Stream(pool, fleet.url, {**STORY, "model": "second"})
-    stream.wait_for_chunks(5)
-
-    fleet.decoder.close()
-    successor.thaw()
-
-    assert_equal(stream, expected["second"])
-    assert 0 < Scrape(successor).total("tokenbus_worker_generated_tokens_total") < STORY["max_tokens"]
+def prefills(fleet):
+    return Scrape(fleet.prefiller).total("tokenbus_worker_jobs_total", outcome="finished")
 
 
-def engines_of(worker):
-    return [
+def prefilled(fleet, pool, name):
+    before, stream = prefills(fleet), Stream(pool, fleet.url, LONG[name])
+    wait_until(lambda: prefills(fleet) > before, "the prefill")
+    return stream
+
+
+def engine_of(worker):
+    """While it is suspended, its worker stays on the bus and fetches nothing."""
+    return next(
         each for each in psutil.Process(worker.pid).children() if "EngineCore" in " ".join(each.cmdline())
-    ]
+    )

@@ -69,6 +69,16 @@ def test_a_reload_waits_for_streams_and_each_reply_names_its_version(fleet, pool
     assert list(get(other, "/weight_info")["workers"].values()) == ["step-2"] * 2
 
 
+def test_a_reload_lets_a_beam_search_end_on_its_weights(fleet, pool, tmp_path):
+    search = {"use_beam_search": True, "n": 2, "max_tokens": 100}
+    reload(fleet, tmp_path, "before").raise_for_status()
+    whole, generated = text_of(fleet, **search), tokens_generated(fleet)
+    reply = pool.submit(complete, fleet, **search)
+    wait_until(lambda: tokens_generated(fleet) > generated, "a step")
+    reload(fleet, tmp_path, "after").raise_for_status()
+    assert (reply.result().json()["choices"][0]["text"], reply.result().headers[VERSION]) == (whole, "before")
+
+
 def test_a_pause_that_keeps_answers_moves_them_to_the_new_weights(fleet, pool, tmp_path):
     reload(fleet, tmp_path, "old").raise_for_status()
     old, generated = text_of(fleet, **LONG), tokens_generated(fleet)
@@ -140,6 +150,7 @@ def test_a_worker_that_joins_later_answers_only_with_the_fleets_weights_and_paus
     second.kill()
     third = fleet.add_worker(*WORKER)
     third.wait_for_log("Applied pause")
+    wait_for_total(fleet.frontend, "tokenbus_workers", 1)
     assert Scrape(third).total("tokenbus_worker_jobs_total") == 0
     control(fleet, "/resume").raise_for_status()
     assert held.result() == whole

@@ -12,7 +12,7 @@ from tokenbus_worker.engines.base import Sink
 from tokenbus_worker.engines.checks import Refusal, checked_prompt, end_if_spent
 from tokenbus_worker.engines.reporting import reporting
 from tokenbus_worker.engines.vllm.forcing import FORCED_TOKENS
-from tokenbus_worker.engines.vllm.kv_transfer import handoff_of, transfer_arguments
+from tokenbus_worker.engines.vllm.kv_transfer import decline, handoff_of, transfer_arguments
 from tokenbus_worker.engines.vllm.outputs import alternatives_of, answer_scores, prompt_report
 from tokenbus_worker.engines.vllm.sampling import check_limits, continued, grammar_fields, sampling_fields
 
@@ -39,7 +39,7 @@ async def generate(
     if end_if_spent(job, resumed, card, sink):
         return
     request_id = uuid.uuid4().hex
-    finished = False
+    finished, outputs = False, None
     try:
         with reporting(sink, lambda: llm.errored):
             prompt = checked_prompt(job, resumed, card)
@@ -52,6 +52,8 @@ async def generate(
     finally:
         if not finished and not llm.errored:
             await llm.abort(request_id)
+            if outputs is None and job.handoff:
+                await decline(llm, request_id, job)
 
 
 async def _enqueue(

@@ -38,3 +38,9 @@ def transfer_arguments(job: Job) -> dict[str, Any]:
 
 def handoff_of(output: Any) -> bytes:
     return msgspec.msgpack.encode(output.kv_transfer_params)
+
+
+async def decline(llm: Any, request_id: str, job: Job) -> None:
+    """Otherwise each request that a decoder refuses would hold a prefill worker's blocks for a lease."""
+    if parameters := transfer_arguments(job).get("kv_transfer_params"):
+        await llm.notify_kv_transfer_request_rejected(request_id, parameters)
