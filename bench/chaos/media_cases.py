@@ -1,4 +1,4 @@
-"""The part of the mix that is not only text: embeddings, speech and images."""
+"""The part of the mix that is not only text: embeddings, scores, speech and images."""
 
 import json
 import random
@@ -7,7 +7,7 @@ import httpx
 
 from bench.chaos.cases import MODEL, Case, Json
 from tests.support.audio import as_form, tone
-from tests.support.every_route import EMBEDDING_SPEAKERS, SPEECH_SPEAKERS
+from tests.support.every_route import CLASSIFYING_SPEAKERS, EMBEDDING_SPEAKERS, SPEECH_SPEAKERS
 from tests.support.pictures import anthropic_turn, b64, chat_turn, noise, responses_turn
 
 # Two windows, of which the second is the longer, so that a fault can strike after the first was sent.
@@ -19,16 +19,24 @@ def make_media_cases(chance: random.Random, variants: int) -> list[Case]:
     """So many variants of each route, streamed and not."""
     cases = []
     for _ in range(variants):
-        cases += [_embedding(chance, path) for path in EMBEDDING_SPEAKERS]
+        cases += [_texts(chance, path) for path in EMBEDDING_SPEAKERS | CLASSIFYING_SPEAKERS]
         for stream in (True, False):
             cases += [_speech(chance, path, stream) for path in SPEECH_SPEAKERS]
             cases += [_json(path, body, stream) for path, body in _image_bodies(chance).items()]
     return cases
 
 
-def _embedding(chance: random.Random, path: str) -> Case:
+def _texts(chance: random.Random, path: str) -> Case:
     texts = [f"Passage {chance.random()}" for _ in range(chance.randint(2, 16))]
-    return _json(path, {"prompt": texts[0]} if path == "/api/embeddings" else {"input": texts}, stream=False)
+    ranking = {"query": "Which?", "documents": texts}
+    bodies: dict[str, Json] = {
+        "/api/embeddings": {"prompt": texts[0]},
+        "/v2/embed": {"texts": texts},
+        "/v1/rerank": ranking,
+        "/v2/rerank": ranking,
+        "/score": {"queries": "Which?", "documents": texts},
+    }
+    return _json(path, bodies.get(path, {"input": texts}), stream=False)
 
 
 def _speech(chance: random.Random, path: str, stream: bool) -> Case:

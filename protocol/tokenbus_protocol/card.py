@@ -15,6 +15,16 @@ class VectorSizes(msgspec.Struct, frozen=True):
     listed: tuple[int, ...] = ()
 
 
+class PairFormat(msgspec.Struct, frozen=True):
+    """The special tokens that join two texts into one input."""
+
+    opening: list[int]
+    between: list[int]
+    closing: list[int]
+    # If the model tells the texts apart by token type: how many of `between` still have the first's.
+    second_type_at: int | None = None
+
+
 class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     names: list[str]
     # A digest of weights, quantization and vocabulary. A request may move between equal lineages.
@@ -55,8 +65,12 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     image_placeholder: str = ""
     # For the ability to embed.
     vector_sizes: VectorSizes | None = None
+    # Also for that: what the model wants before a text, by the text's purpose, such as "query".
+    text_prefixes: dict[str, str] = {}
     # For the ability to classify: the name of each class.
     labels: list[str] = []
+    # For the ability to rerank.
+    pair_format: PairFormat | None = None
     # A frontend uses a feature only if it is listed, since an older worker would ignore its fields.
     abilities: list[str] = msgspec.field(default_factory=lambda: ["generate"])
     # Likewise for fields of a job: those of `JOB_OPTIONS` that the engine heeds.

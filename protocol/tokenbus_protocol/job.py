@@ -65,7 +65,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     hint: str = ""
     # For speech: whether the report must have `window_ends`.
     timed: bool = False
-    # For embeddings. None leaves each to the model.
+    # For embeddings, and `normalize` for a classifier's activation too. None leaves each to the model.
     dimensions: int | None = None
     normalize: bool | None = None
     # For a pair of texts to classify, if the model tells them apart by token type: where the second begins.
@@ -103,7 +103,7 @@ class PromptReport(msgspec.Struct, omit_defaults=True):
     scores: list[Scores | None] | None = None
     # The prompt with its images expanded, which is all that a job of the task "images" asks for.
     token_ids: list[int] | None = None
-    # The prompt's embedding, if that was the task: finite little-endian float32s.
+    # The prompt's embedding, or its score for each class: finite little-endian float32s.
     vector: bytes = b""
     # Beside `scores`, if the engine knows: each token's place among all, 1 for the likeliest.
     ranks: list[int | None] | None = None

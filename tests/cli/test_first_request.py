@@ -11,6 +11,8 @@ from tokenbus.up.first_request import first_request
         (["generate", "images"], True, "chat/completions", "messages"),
         (["generate"], False, "completions", "prompt"),
         (["embed"], False, "embeddings", "input"),
+        (["classify", "rerank"], False, "rerank", "documents"),
+        (["classify"], False, "classify", "input"),
     ],
 )
 def test_the_request_to_try_suits_the_model(abilities, can_chat, route, field):

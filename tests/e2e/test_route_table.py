@@ -8,7 +8,15 @@ import pytest
 
 from tests.support import tool_model
 from tests.support.cluster import Cluster
-from tests.support.every_route import EMBEDDING_SPEAKERS, SPEAKERS, body_for, calls, objects_in, speaker_for
+from tests.support.every_route import (
+    CLASSIFYING_SPEAKERS,
+    EMBEDDING_SPEAKERS,
+    SPEAKERS,
+    body_for,
+    calls,
+    objects_in,
+    speaker_for,
+)
 
 TEMPLATE = {"model": "agent", "temperature": 0.25, "max_completion_tokens": 3}
 
@@ -60,6 +68,21 @@ def test_an_embedding_takes_the_templates_model_and_is_logged_without_its_values
     received, generated = re.findall(r"request_log: (.*)", frontend.log[logged_before:])
     request_id = re.match(r"Received request (\S+): params: model='agent'", received)[1]
     assert generated == f"Generated response {request_id}: output: '<576 dimensions>', finish_reason: stop"
+
+
+@pytest.mark.parametrize("path", CLASSIFYING_SPEAKERS)
+def test_a_score_takes_the_templates_model_and_is_logged_without_its_query(frontend, path):
+    body, logged_before = body_for(frontend.url, path, "A secret", False), len(frontend.log)
+
+    response = httpx.post(frontend.url + path, json=body, timeout=60)
+
+    assert response.status_code == 200, response.text
+    received, generated = re.findall(r"request_log: (.*)", frontend.log[logged_before:])
+    assert received.startswith(f"Received request {response.json()['id']}: params: model='agent'")
+    assert "secret" not in received
+    output = re.fullmatch(r"Generated response \S+: output: '(.*)', finish_reason: stop", generated)[1]
+    [item] = response.json().get("results") or response.json()["data"]
+    assert output == (item.get("label") or f"{item.get('score') or item['relevance_score']:.6g}")
 
 
 @pytest.mark.vllm

@@ -32,6 +32,7 @@ EXTRAS = {
     "/api/generate": {"logprobs": 2, "options": {}},
     "/v2/chat": _CHAT_EXTRAS,
     "/v1/embeddings": {"encoding_format": "base64", "truncate_prompt_tokens": 4},
+    "/v2/embed": {"embedding_types": ["float", "base64", "binary", "ubinary"], "max_tokens": 4},
     "/inference/v1/generate": {
         "sampling_params": {"max_tokens": 2, "logprobs": 2, "prompt_logprobs": 2},
         "output_mode": "text",

@@ -92,6 +92,24 @@ EMBEDDING_SPEAKERS = {
     "/api/embed": Speaker(_text_as("input"), _input_usage("prompt_eval_count"), None),
     # Its reply has no counts.
     "/api/embeddings": Speaker(_text_as("prompt"), None, None),
+    "/v2/embed": Speaker(
+        lambda messages, ids: {"texts": [messages[0]["content"]]},
+        _input_usage("meta", "billed_units", "input_tokens"),
+        None,
+    ),
+}
+
+
+def _pair_as(field):
+    """With an empty document, so that it has as many tokens as the text alone."""
+    return lambda messages, ids: {field: messages[0]["content"], "documents": [""]}
+
+
+CLASSIFYING_SPEAKERS = {
+    "/v1/rerank": Speaker(_pair_as("query"), _input_usage("usage", "prompt_tokens"), None),
+    "/v2/rerank": Speaker(_pair_as("query"), _input_usage("meta", "billed_units", "input_tokens"), None),
+    "/score": Speaker(_pair_as("queries"), _input_usage("usage", "prompt_tokens"), None),
+    "/classify": Speaker(_text_as("input"), _input_usage("usage", "prompt_tokens"), None),
 }
 
 SPEECH_SPEAKERS = dict.fromkeys(
@@ -100,7 +118,7 @@ SPEECH_SPEAKERS = dict.fromkeys(
 )
 
 # Routes that continue no conversation, and so fit none of the tests that script a model's answer.
-OTHER_SPEAKERS = {**EMBEDDING_SPEAKERS, **SPEECH_SPEAKERS}
+OTHER_SPEAKERS = {**EMBEDDING_SPEAKERS, **CLASSIFYING_SPEAKERS, **SPEECH_SPEAKERS}
 # Its prompt is more than the conversation, and its reply hides what the model wrote.
 _COMPACTION = {"/v1/responses/compact": Speaker(lambda messages, ids: {"input": messages}, None, None)}
 ALL_SPEAKERS = SPEAKERS | OTHER_SPEAKERS | _COMPACTION

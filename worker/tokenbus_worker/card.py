@@ -86,7 +86,9 @@ def card_and_format(
         max_images=model.max_images,
         image_placeholder=model.image_placeholder,
         vector_sizes=model.vector_sizes,
+        text_prefixes=tokenizer.text_prefixes if "embed" in model.abilities else {},
         labels=list(model.labels),
+        pair_format=tokenizer.pair_format if "rerank" in model.abilities else None,
         abilities=list(model.abilities),
         job_options=list(model.job_options),
     )

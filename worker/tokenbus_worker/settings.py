@@ -7,7 +7,7 @@ from typing import Any, Literal
 from tokenbus_protocol.process.options import option, secret
 from tokenbus_protocol.process.settings import ProcessSettings
 
-Ability = Literal["generate", "images", "embed", "classify", "transcribe", "translate"]
+Ability = Literal["generate", "images", "embed", "classify", "rerank", "transcribe", "translate"]
 
 
 @dataclass(frozen=True, kw_only=True)

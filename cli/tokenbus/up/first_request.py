@@ -15,6 +15,10 @@ def first_request(model: dict[str, Any]) -> tuple[str, list[str]]:
         return "chat/completions", _as_json(model=name, messages=messages, **_SHORT)
     if "embed" in abilities:
         return "embeddings", _as_json(model=name, input=_QUESTION)
+    if "rerank" in abilities:
+        return "rerank", _as_json(model=name, query=_QUESTION, documents=["Oslo is cold.", "It is Paris."])
+    if "classify" in abilities:
+        return "classify", _as_json(model=name, input=_QUESTION)
     if "transcribe" in abilities:
         return "audio/transcriptions", ["-F", f"model={name}", "-F", "file=@speech.wav"]
     return "completions", _as_json(model=name, prompt="The capital of France is", **_SHORT)

@@ -7,6 +7,7 @@ import msgspec
 from tokenbus_frontend.media.sources import Inline, Link
 from tokenbus_frontend.request import Conversation, GenerationRequest
 from tokenbus_frontend.request.stand_in import StandIn
+from tokenbus_frontend.tasks.classify import Classify, Rerank
 from tokenbus_frontend.tasks.embed import Embed
 from tokenbus_frontend.tasks.generate import Generate
 from tokenbus_frontend.tasks.transcribe import Transcribe
@@ -21,7 +22,7 @@ def rebuild(data: bytes) -> GenerationRequest:
     """Tasks and images are of types that the request's own annotations, a layer below, cannot name."""
     fields = msgspec.msgpack.decode(data)
     request = msgspec.convert(fields | {"task": None}, GenerationRequest)
-    request.task = msgspec.convert(fields["task"], Generate | Embed | Transcribe | None)
+    request.task = msgspec.convert(fields["task"], Generate | Embed | Classify | Rerank | Transcribe | None)
     for source, written in zip(request.prompts, fields["prompts"], strict=True):
         if isinstance(source, Conversation):
             for message, turn in zip(source.messages, written["messages"], strict=True):

@@ -16,3 +16,5 @@ class Prompt(msgspec.Struct):
     segments: list[Segment] | None = None
     # The names of those that its history needed.
     repairs: frozenset[str] = frozenset()
+    # For a pair of texts, if the model tells them apart by token type: where the second type begins.
+    second_text_at: int | None = None

@@ -139,6 +139,12 @@ class Embedding(Event, gc=False):
     vector: bytes
 
 
+class Classification(Event, gc=False):
+    """Each class's score, packed as on the bus. Its text is the best class's label, or a pair's score."""
+
+    scores: bytes
+
+
 class Finish(Event, gc=False):
     """The end of a choice. It has no text, only the tokens that gave none, such as EOS."""
 

@@ -11,7 +11,14 @@ import httpx
 import psutil
 import pytest
 
-from tests.support.every_route import EMBEDDING_SPEAKERS, SPEAKERS, body_for, calls, objects_in
+from tests.support.every_route import (
+    CLASSIFYING_SPEAKERS,
+    EMBEDDING_SPEAKERS,
+    SPEAKERS,
+    body_for,
+    calls,
+    objects_in,
+)
 from tests.support.processes import wait_until
 from tests.support.scrapes import Scrape, wait_for_total
 from tests.support.traffic import Exchange, Request, answers, chat, completion, send
@@ -56,15 +63,16 @@ def test_every_route_leaves_one_record_with_the_usage_that_its_client_saw(start_
     assert [fields(record, *names) for record in records(path, len(expected))] == expected
 
 
-def test_an_embedding_is_billed_and_measured_as_a_prompt_alone(start_frontend, path):
+def test_an_embedding_or_a_score_is_billed_and_measured_as_a_prompt_alone(start_frontend, path):
     frontend = start_frontend("--usage-log", path)
-    for route, speaker in EMBEDDING_SPEAKERS.items():
+    speakers = EMBEDDING_SPEAKERS | CLASSIFYING_SPEAKERS
+    for route, speaker in speakers.items():
         body = body_for(frontend.url, route, "one two three", False, model="agent")
         reply = httpx.post(frontend.url + route, json=body, timeout=60).raise_for_status()
         assert speaker.usage is None or speaker.usage([reply.json()]) == (3, 0)
 
     names = ("route", "outcome", "prompt_tokens", "completion_tokens")
-    expected = [(route, "completed", 3, 0) for route in EMBEDDING_SPEAKERS]
+    expected = [(route, "completed", 3, 0) for route in speakers]
     assert [fields(record, *names) for record in records(path, len(expected))] == expected
     wait_for_total(frontend, "tokenbus_tokens_total", 3 * len(expected))
     assert Scrape(frontend).total("tokenbus_time_between_tokens_seconds_count") == 0

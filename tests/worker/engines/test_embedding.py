@@ -16,7 +16,7 @@ from tokenbus_worker.settings import WorkerSettings
 
 def pooling_task(**options):
     pooler = SimpleNamespace(**{"enable_chunked_processing": False, "max_embed_len": None, **options})
-    model = SimpleNamespace(runner_type="pooling", pooler_config=pooler)
+    model = SimpleNamespace(runner_type="pooling", score_type="bi-encoder", pooler_config=pooler)
     return task_for(WorkerSettings(model="some/model"), SimpleNamespace(model_config=model))
 
 
@@ -38,9 +38,9 @@ def test_a_job_that_could_harm_the_engines_batch_is_refused(task, tokens):
         checked_input(Job(prompt=[tokens], task=task, max_tokens=0), card)
 
 
-async def test_a_reranker_stops_the_worker_with_the_reason():
-    llm = SimpleNamespace(get_supported_tasks=AsyncMock(return_value=("token_classify", "classify")))
-    with pytest.raises(StartupError, match=r"some/model .* for classify and token_classify"):
+async def test_a_model_that_only_tags_tokens_stops_the_worker_with_the_reason():
+    llm = SimpleNamespace(get_supported_tasks=AsyncMock(return_value=("token_embed", "token_classify")))
+    with pytest.raises(StartupError, match=r"some/model .* for token_classify and token_embed"):
         await pooling_task().warm_up(llm, small_card())
 
 

@@ -32,6 +32,8 @@ class LoadedTokenizer(NamedTuple):
     response_template: dict[str, Any] | None = None
     # The format that the tokenizer's file itself prescribes.
     native_template: str | None = None
+    # Whether the model is given token type ids.
+    has_token_types: bool = False
 
 
 def convert_tekken(path: Path) -> LoadedTokenizer:

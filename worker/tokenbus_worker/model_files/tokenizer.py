@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from tokenbus_protocol.card import PairFormat
 from tokenbus_protocol.errors import StartupError
 from tokenbus_worker.model_files.chat_template import templates_by_name
 from tokenbus_worker.model_files.conversion import (
@@ -19,8 +20,9 @@ from tokenbus_worker.model_files.conversion import (
     tokenizer_code,
 )
 from tokenbus_worker.model_files.folder import read_json
+from tokenbus_worker.model_files.pair_format import read_pair_format
 from tokenbus_worker.model_files.renderers import DEEPSEEK_MODES, resolve_mode, shipped_template
-from tokenbus_worker.model_files.sentence_config import apply_lower_casing
+from tokenbus_worker.model_files.sentence_config import apply_lower_casing, read_text_prefixes
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +34,8 @@ class TokenizerFiles(msgspec.Struct, frozen=True, kw_only=True):
     special_tokens: dict[str, str]
     chat_templates: dict[str, str]
     response_template: dict[str, Any] | None
+    pair_format: PairFormat | None = None
+    text_prefixes: dict[str, str] = {}
 
 
 def read_tokenizer(folder: Path, trust_remote_code: bool = False, mode: str = "auto") -> TokenizerFiles:
@@ -58,6 +62,8 @@ def read_tokenizer(folder: Path, trust_remote_code: bool = False, mode: str = "a
         special_tokens=special_tokens,
         chat_templates=templates_by_name(_template(folder, mode, loaded)),
         response_template=loaded.response_template,
+        pair_format=read_pair_format(backend, has_token_types=loaded.has_token_types),
+        text_prefixes=read_text_prefixes(folder),
     )
 
 
@@ -91,6 +97,7 @@ def _load(folder: Path, trust_remote_code: bool, mode: str) -> LoadedTokenizer:
         {name: text for name, text in tokenizer.special_tokens_map.items() if isinstance(text, str)},
         tokenizer.chat_template,
         getattr(tokenizer, "response_template", None),
+        has_token_types="token_type_ids" in tokenizer.model_input_names,
     )
 
 

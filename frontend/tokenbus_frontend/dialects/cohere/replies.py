@@ -1,4 +1,4 @@
-"""Unstreamed replies, for the OpenAPI description."""
+"""Unstreamed replies, for the OpenAPI description, and the `meta` that two of them share."""
 
 from typing import Literal, NotRequired, TypedDict
 
@@ -45,3 +45,64 @@ class ChatReply(TypedDict):
     message: AssistantMessage
     usage: Usage
     logprobs: NotRequired[list[ScoredText]]
+
+
+class ApiVersion(TypedDict):
+    version: str
+
+
+class InputTokens(TypedDict):
+    input_tokens: int
+
+
+class Meta(TypedDict):
+    api_version: ApiVersion
+    billed_units: InputTokens
+    tokens: InputTokens
+
+
+def meta_for(input_tokens: int) -> Meta:
+    tokens = InputTokens(input_tokens=input_tokens)
+    return Meta(api_version={"version": "2"}, billed_units=tokens, tokens=tokens)
+
+
+class RankedText(TypedDict):
+    text: str
+
+
+class RankedDocument(TypedDict):
+    index: int
+    relevance_score: float
+    document: NotRequired[RankedText]
+
+
+class RerankUsage(TypedDict):
+    prompt_tokens: int
+    total_tokens: int
+
+
+class Ranking(TypedDict):
+    id: str
+    model: str
+    results: list[RankedDocument]
+    usage: RerankUsage
+    meta: Meta
+
+
+# One of its members is called `float`.
+_Floats = list[list[float]]
+
+
+class EmbeddingsByType(TypedDict, total=False):
+    float: _Floats
+    base64: list[str]
+    binary: list[list[int]]
+    ubinary: list[list[int]]
+
+
+class EmbeddedTexts(TypedDict):
+    id: str
+    response_type: Literal["embeddings_by_type"]
+    embeddings: EmbeddingsByType
+    texts: list[str]
+    meta: Meta

@@ -1,18 +1,18 @@
 """Parses a completion request."""
 
 from functools import partial
-from typing import cast
 
 from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.ids import new_id
 from tokenbus_frontend.dialects.common.openai_formats import UNSUPPORTED_FORMATS
 from tokenbus_frontend.dialects.common.openai_sampling import UNSUPPORTED_SAMPLING
+from tokenbus_frontend.dialects.common.raw_prompts import raw_prompts as raw_prompts  # Released here.
 from tokenbus_frontend.dialects.openai.completions_encoder import BestOfEncoder, CompletionEncoder
 from tokenbus_frontend.dialects.openai.fields import GenerationFields
 from tokenbus_frontend.pipeline import Pipeline
 from tokenbus_frontend.pipeline.dialect import Call, Json
-from tokenbus_frontend.request import GenerationRequest, PromptSource
+from tokenbus_frontend.request import GenerationRequest
 from tokenbus_frontend.request.errors import invalid
 from tokenbus_frontend.tasks.generate import Generate
 
@@ -80,14 +80,3 @@ def _sample_more(request: GenerationRequest, samples: int) -> None:
         raise invalid("n", f"must be from 1 to `best_of`, got {request.n}")
     request.n, request.logprobs = samples, request.logprobs or 0
     request.spelling = {**request.spelling, "n": "best_of"}
-
-
-def raw_prompts(prompt: str | list[int | str | list[int]], field: str) -> list[PromptSource]:
-    if isinstance(prompt, str):
-        return [prompt]
-    kinds = set(map(type, prompt))
-    if int not in kinds:
-        return cast(list[PromptSource], prompt)
-    if len(kinds) > 1:
-        raise invalid(field, "must be a string, a list of token ids, or a list of either")
-    return [cast(list[int], prompt)]

@@ -11,8 +11,8 @@ import msgspec
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.end_user import end_user
 from tokenbus_frontend.dialects.common.ids import new_id
+from tokenbus_frontend.dialects.common.raw_prompts import raw_prompts
 from tokenbus_frontend.dialects.common.vectors import VectorEncoder, json_in_pieces, vectors_of
-from tokenbus_frontend.dialects.openai.completions import raw_prompts
 from tokenbus_frontend.generation.answer import Answer
 from tokenbus_frontend.pipeline.dialect import Call, Json, Progress
 from tokenbus_frontend.request import GenerationRequest, Sampling

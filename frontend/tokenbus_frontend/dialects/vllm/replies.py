@@ -40,3 +40,38 @@ class Detokenized(TypedDict):
 
 class ServerVersion(TypedDict):
     version: str
+
+
+class InputUsage(TypedDict):
+    prompt_tokens: int
+    completion_tokens: Literal[0]
+    total_tokens: int
+
+
+class _InputList(TypedDict):
+    id: str
+    object: Literal["list"]
+    created: int
+    model: str
+    usage: InputUsage
+
+
+class PairScore(TypedDict):
+    index: int
+    object: Literal["score"]
+    score: float
+
+
+class ScoreList(_InputList):
+    data: list[PairScore]
+
+
+class ClassifiedText(TypedDict):
+    index: int
+    label: str
+    probs: list[float]
+    num_classes: int
+
+
+class ClassificationList(_InputList):
+    data: list[ClassifiedText]

@@ -18,11 +18,11 @@ from tokenbus_protocol.job import Job
 from tokenbus_worker.card import build_card, operator_templates
 from tokenbus_worker.engines.base import Cancel, Sink
 from tokenbus_worker.engines.checks import Refusal, checked_prompt, end_if_spent
-from tokenbus_worker.engines.embedding import checked_input
+from tokenbus_worker.engines.embedding import VECTOR_TASKS, checked_input
 from tokenbus_worker.engines.expanded import has_images
 from tokenbus_worker.engines.sim.arguments import parse_arguments
 from tokenbus_worker.engines.sim.author import Author
-from tokenbus_worker.engines.sim.embedding import VectorSink
+from tokenbus_worker.engines.sim.embedding import VectorSink, check_reranker
 from tokenbus_worker.engines.sim.model import describe_model
 from tokenbus_worker.engines.sim.prefix_cache import PrefixCache
 from tokenbus_worker.engines.sim.scheduler import Scheduler
@@ -72,6 +72,7 @@ class SimEngine:
             self._images = images.SimImages(settings, tokenizer, self.submit)
             model = self._images.describe(model, folder)
         self._card = build_card(settings, templates, files, model)
+        check_reranker(self._card)
         self._scheduler = Scheduler(
             Author(tokenizer, self._card, settings.sim_vary),
             PrefixCache(settings.sim_cache_tokens, self.holdings),
@@ -100,7 +101,7 @@ class SimEngine:
         if end_if_spent(job, resumed, self._card, sink):
             return lambda: None
         try:
-            if job.task in ("embed", "classify"):
+            if job.task in VECTOR_TASKS:
                 prompt, sink = checked_input(job, self._card), VectorSink(job, self._card, sink)
             else:
                 prompt = checked_prompt(job, resumed, self._card)

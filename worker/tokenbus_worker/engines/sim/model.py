@@ -6,7 +6,7 @@ from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.job import JOB_OPTIONS
 from tokenbus_worker.card import LoadedModel
 from tokenbus_worker.engines.sim.arguments import SimArguments
-from tokenbus_worker.engines.sim.embedding import vector_sizes
+from tokenbus_worker.engines.sim.embedding import labels, vector_sizes
 from tokenbus_worker.model_files.folder import read_json
 from tokenbus_worker.model_files.generation import eos_token_ids, sampling_defaults
 from tokenbus_worker.model_files.sentence_config import read_sentence_config
@@ -32,6 +32,7 @@ def describe_model(folder: Path, arguments: SimArguments, tokenizer_size: int) -
         max_logprobs=20,
         job_options=JOB_OPTIONS,
         vector_sizes=vector_sizes(config),
+        labels=labels(config),
         eos_token_ids=eos_token_ids(generation or config),
         generation_defaults=sampling_defaults(
             ({} if source == "vllm" else generation) | arguments.override_generation_config
