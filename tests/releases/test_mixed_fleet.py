@@ -1,9 +1,11 @@
 """In a rolling upgrade or a rollback, processes of the release and of today serve together."""
 
+import httpx
 import pytest
 
 from tests.support.every_route import objects_in
 from tests.support.releases import UnknownCommit, export
+from tests.support.rerankers import DOCUMENTS, QUERY, reranker_folder, scores
 from tests.support.stage import (
     add_frontend,
     add_worker,
@@ -99,6 +101,37 @@ def test_streams_move_between_versions_unchanged_under_either_frontend(
         [WORDS.strip(), "Let me look.", "weather", '{"city": "Paris"}'],
         ["", "", "weather", f'{{"city": "{WORDS}"}}'],
     ]
+
+
+def test_an_old_frontend_lists_a_reranker_and_refuses_what_it_cannot_do(bus, versions, frontends):
+    abilities = ("--sim-abilities", "classify", "rerank")
+    worker = bus.add_worker(*abilities, model=reranker_folder(), name="ranker")
+    old = frontends["old"]
+    try:
+        versions["old"].assert_runs(old)
+        bus.wait_for_model("ranker")
+        assert len(scores(frontends["new"].url, QUERY, DOCUMENTS)) == len(DOCUMENTS)
+        for path in ("/v1/models/ranker", "/api/tags", "/openapi.json", "/ready"):
+            assert httpx.get(old.url + path, timeout=60).status_code == 200, path
+        for path in ("/v1/completions", "/v1/embeddings"):
+            response = httpx.post(old.url + path, json={"model": "ranker", "prompt": "Hi", "input": "Hi"})
+            assert (response.status_code, response.json()["error"]["code"]) == (400, "unsupported_by_model")
+        assert "Traceback" not in old.log
+    finally:
+        worker.close()
+
+
+def test_a_new_frontend_serves_coheres_embed_from_an_old_worker(bus, versions, frontends):
+    worker = bus.add_worker("--sim-abilities", "embed", name="embedder", command=versions["old"].command)
+    try:
+        versions["old"].assert_runs(worker)
+        bus.wait_for_model("embedder")
+        body = {"model": "embedder", "input": ["Hi"], "texts": ["Hi"], "input_type": "search_query"}
+        by_new = httpx.post(frontends["new"].url + "/v2/embed", json=body, timeout=60).json()
+        by_old = httpx.post(frontends["old"].url + "/v1/embeddings", json=body, timeout=60).json()
+        assert by_new["embeddings"]["float"] == [by_old["data"][0]["embedding"]]
+    finally:
+        worker.close()
 
 
 def test_a_history_without_the_commit_says_how_to_fetch_it(tmp_path):

@@ -39,7 +39,8 @@ def input_limit(model: Model, truncate_to: int | None) -> int:
 
 
 def check_limit(model: Model, limit: int, lowest: int) -> None:
-    if not lowest <= limit <= (context := model.card.max_model_len):
+    context = model.card.max_model_len
+    if not lowest <= limit <= context:
         problem = f"must be {TO_CONTEXT}, or from {lowest} to {context} for this model, got {limit}"
         raise invalid("truncate_prompt_tokens", problem)
 

@@ -1,12 +1,15 @@
 """vLLM 0.35 needs a GPU, so stand-ins have the shapes in which it differs from 0.32."""
 
+import sys
 from types import SimpleNamespace
 
 import pytest
 
+from tokenbus_protocol.job import Job
 from tokenbus_worker.engines.vllm import resuming
 from tokenbus_worker.engines.vllm.releases import cleaned_transcript
 from tokenbus_worker.engines.vllm.runner_repairs import install_repairs
+from tokenbus_worker.engines.vllm.tasks.classification import Classification
 from tokenbus_worker.engines.vllm.tasks.speech import serves_speech
 
 
@@ -42,3 +45,12 @@ def test_speech_is_detected_without_the_registrys_shortcuts(transcribes):
 def test_a_transcript_is_cleaned_under_either_signature(clean):
     interface = SimpleNamespace(post_process_output=clean)
     assert cleaned_transcript(interface, "<en>Hello", SimpleNamespace(tag="<en>")) == "Hello"
+
+
+def test_token_types_are_a_range_for_a_vllm_that_writes_them_so(monkeypatch):
+    utils = SimpleNamespace(compress_token_type_ids=lambda types: (types.index(1), len(types)))
+    monkeypatch.setitem(sys.modules, "vllm.entrypoints.pooling.scoring.utils", utils)
+    pooler = SimpleNamespace(enable_chunked_processing=False, max_embed_len=None)
+    task = Classification(None, SimpleNamespace(model_config=SimpleNamespace(pooler_config=pooler)))
+    options = task.options(Job(prompt=[[7] * 5], max_tokens=0, second_text_at=3))
+    assert options == {"extra_kwargs": {"compressed_token_type_ids": (3, 5)}}

@@ -1,11 +1,9 @@
 """Cohere's chat, rerank and embed, at its own paths and at vLLM's."""
 
-from functools import partial
-
 from tokenbus_frontend.dialects.cohere import replies
 from tokenbus_frontend.dialects.cohere.chat import ChatFields, parse_chat
 from tokenbus_frontend.dialects.cohere.embed import EmbedTextsFields, parse_embed
-from tokenbus_frontend.dialects.cohere.rerank import RerankFields, parse_rerank
+from tokenbus_frontend.dialects.cohere.rerank import RerankFields, parse_rerank, parse_rerank_v2
 from tokenbus_frontend.dialects.common import openai_errors
 from tokenbus_frontend.dialects.common.examples import CHAT, DOCUMENTS, MODEL_WITH, QUESTION
 from tokenbus_frontend.pipeline.dialect import About, GeneratingRoute, Json, Route
@@ -37,7 +35,6 @@ def error_body(error: ApiError) -> Json:
 ROUTES: list[Route] = [
     GeneratingRoute(("/v2/chat", "/cohere/v2/chat"), parse_chat, error_body, _CHAT),
     GeneratingRoute(("/v2/embed",), parse_embed, error_body, _EMBED),
-    # Cohere cuts a long document, and its SDK has no field to ask for that. vLLM refuses one.
-    GeneratingRoute(("/v2/rerank",), partial(parse_rerank, cuts_by_default=True), error_body, _RERANK),
+    GeneratingRoute(("/v2/rerank",), parse_rerank_v2, error_body, _RERANK),
     GeneratingRoute(("/v1/rerank", "/rerank"), parse_rerank, openai_errors.error_body, _RERANK),
 ]

@@ -34,11 +34,15 @@ class RerankFields(PairFields, kw_only=True):
     return_documents: bool | None = None
 
 
-def parse_rerank(body: Json, *, cuts_by_default: bool = False) -> Call:
+def parse_rerank_v2(body: Json) -> Call:
+    """Cohere cuts a long document, and its SDK has no field to ask for that."""
+    is_unset = body.get("truncate_prompt_tokens") in (None, [])
+    return parse_rerank(body | {"truncate_prompt_tokens": TO_CONTEXT} if is_unset else body)
+
+
+def parse_rerank(body: Json) -> Call:
     refuse_unsupported(body, UNSUPPORTED)
     fields = parse_fields(body, RerankFields)
-    if cuts_by_default and fields.truncate_prompt_tokens is None:
-        fields.truncate_prompt_tokens = TO_CONTEXT
     documents = [fields.documents] if isinstance(fields.documents, str) else fields.documents
     texts = [each if isinstance(each, str) else each.text for each in documents]
     request = fields.request("rerank-", fields.task([fields.query]), [*texts], {"prompt": "documents"})

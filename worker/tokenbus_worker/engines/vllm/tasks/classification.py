@@ -9,6 +9,7 @@ import msgspec
 from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.job import Job
 from tokenbus_worker.card import LoadedModel
+from tokenbus_worker.engines.vllm.releases import compressed_token_types
 from tokenbus_worker.engines.vllm.tasks.pooling import Pooling
 
 logger = logging.getLogger(__name__)
@@ -42,13 +43,16 @@ class Classification(Pooling):
     def options(self, job: Job) -> dict[str, Any]:
         if job.second_text_at is None:
             return {}
-        return {"extra_kwargs": {"compressed_token_type_ids": job.second_text_at}}
+        types = compressed_token_types(len(job.prompt_token_ids()), job.second_text_at)
+        return {"extra_kwargs": {"compressed_token_type_ids": types}}
 
     async def warm_up(self, llm: Any, card: ModelCard) -> ModelCard:
         await super().warm_up(llm, card)
         if reason := self._why_no_reranker(llm.vllm_config.model_config, card):
             logger.warning("The model serves /classify, but not /rerank or /score: %s.", reason)
             return msgspec.structs.replace(card, abilities=["classify"], pair_format=None)
+        if card.pair_format and card.pair_format.second_type_at is not None:
+            await self.try_out(llm, Job(prompt=[[0, 1]], max_tokens=0, second_text_at=1))
         return card
 
     def _why_no_reranker(self, config: Any, card: ModelCard) -> str | None:

@@ -41,11 +41,14 @@ class Pooling(Task):
                 f"{self.settings.model} is not served: vLLM runs it for {' and '.join(sorted(tasks))}. "
                 "A pooling model must embed or classify a whole text"
             )
+        await self.try_out(llm, Job(prompt=[[0, 1]], max_tokens=0))
+        return card
+
+    async def try_out(self, llm: Any, job: Job) -> None:
         try:
-            await _result(await self._enqueue(llm, uuid.uuid4().hex, Job(prompt=[[0, 1]], max_tokens=0)))
+            await _result(await self._enqueue(llm, uuid.uuid4().hex, job))
         except Exception as error:
             raise StartupError(f"vLLM loaded the model but could not run it: {error}") from error
-        return card
 
     async def run(
         self,
