@@ -1,7 +1,7 @@
 """Parses a v2 embed request, and renders its reply."""
 
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Literal
 
@@ -10,7 +10,7 @@ import msgspec
 from tokenbus_frontend.dialects.cohere.replies import meta_for
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.ids import new_id
-from tokenbus_frontend.dialects.common.vectors import VectorEncoder, vectors_of
+from tokenbus_frontend.dialects.common.vectors import VectorEncoder, json_in_pieces, vectors_of
 from tokenbus_frontend.generation.answer import Answer
 from tokenbus_frontend.pipeline.dialect import Call, Json, Progress
 from tokenbus_frontend.request import GenerationRequest, Sampling
@@ -77,15 +77,15 @@ class EmbedEncoder(VectorEncoder):
         self._types = types
         self._request = progress.request
 
-    def whole(self, answer: Answer, usage: Usage) -> Json:
+    def whole(self, answer: Answer, usage: Usage) -> Iterator[bytes]:
         vectors = vectors_of(answer)
-        return {
+        members = {
             "id": self._request.id,
             "response_type": "embeddings_by_type",
             "embeddings": {name: Later(vectors, _RENDERINGS[name]) for name in sorted(self._types)},
-            "texts": Later(self._request.prompts, lambda text: text),
             "meta": meta_for(usage.prompt_tokens),
         }
+        return json_in_pieces(members, "texts", self._request.prompts)
 
 
 def _signs(vector: bytes) -> list[int]:

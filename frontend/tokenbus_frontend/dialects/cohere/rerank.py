@@ -1,5 +1,6 @@
 """Parses a rerank request, and renders a reply that has both Cohere's members and vLLM's."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import msgspec
@@ -8,11 +9,11 @@ from tokenbus_frontend.dialects.cohere.replies import meta_for
 from tokenbus_frontend.dialects.common import classifying
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.classifying import Count, PairFields, scores_of
+from tokenbus_frontend.dialects.common.vectors import json_in_pieces
 from tokenbus_frontend.dialects.common.whole_encoder import WholeEncoder
 from tokenbus_frontend.generation.answer import Answer
 from tokenbus_frontend.pipeline.dialect import Call, Json, Progress
 from tokenbus_frontend.request.events import Usage
-from tokenbus_frontend.request.pieces import Later
 from tokenbus_frontend.tasks.pooling import TO_CONTEXT
 
 UNSUPPORTED: Unsupported = {
@@ -55,15 +56,15 @@ class RerankEncoder(WholeEncoder):
         self._returns_documents = returns_documents
         self._request = progress.request
 
-    def whole(self, answer: Answer, usage: Usage) -> Json:
+    def whole(self, answer: Answer, usage: Usage) -> Iterator[bytes]:
         ranked = sorted(enumerate(scores_of(answer)), key=lambda result: -result[1])
-        return {
+        members = {
             "id": self._request.id,
             "model": self._request.model,
-            "results": Later(ranked[: self._top_n], self._result),
             "usage": {"prompt_tokens": usage.prompt_tokens, "total_tokens": usage.total_tokens},
             "meta": meta_for(usage.prompt_tokens),
         }
+        return json_in_pieces(members, "results", map(self._result, ranked[: self._top_n]))
 
     def _result(self, result: tuple[int, float]) -> Json:
         index, score = result
