@@ -14,6 +14,7 @@ from tokenbus_worker.engines.checks import Refusal
 from tokenbus_worker.engines.embedding import checked_input
 from tokenbus_worker.engines.sim.embedding import check_reranker
 from tokenbus_worker.engines.vllm.tasks.choice import task_for
+from tokenbus_worker.engines.vllm.tasks.pooling import usable_context
 from tokenbus_worker.settings import WorkerSettings
 
 RERANKER = {
@@ -59,6 +60,20 @@ async def test_a_cross_encoder_with_one_label_reranks():
 async def test_any_other_only_classifies_and_says_why(caplog, difference, reason):
     assert await abilities_of(**difference) == ["classify"]
     assert reason in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("config", "context", "usable"),
+    [
+        ({"model_type": "xlm-roberta"}, 514, 512),
+        ({"model_type": "roberta"}, 128, 128),
+        ({"model_type": "xlm-roberta", "position_embedding_type": "rotary"}, 514, 514),
+        ({"model_type": "bert"}, 514, 514),
+    ],
+)
+def test_the_context_ends_where_the_models_positions_do(config, context, usable):
+    hf_config = SimpleNamespace(max_position_embeddings=514, pad_token_id=1, **config)
+    assert usable_context(hf_config, context) == usable
 
 
 def test_token_types_never_reach_a_model_that_takes_none():

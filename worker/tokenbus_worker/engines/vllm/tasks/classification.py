@@ -10,7 +10,7 @@ from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.job import Job
 from tokenbus_worker.card import LoadedModel
 from tokenbus_worker.engines.vllm.releases import compressed_token_types
-from tokenbus_worker.engines.vllm.tasks.pooling import Pooling
+from tokenbus_worker.engines.vllm.tasks.pooling import Pooling, usable_context
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +35,7 @@ class Classification(Pooling):
         return replace(
             model,
             identity=f"{model.identity} classify {scoring}",
+            max_model_len=usable_context(head, model.max_model_len),
             abilities=("classify", "rerank"),
             generation_defaults={},
             labels=tuple(str(head.id2label.get(index, f"LABEL_{index}")) for index in range(head.num_labels)),

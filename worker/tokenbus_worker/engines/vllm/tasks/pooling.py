@@ -90,6 +90,14 @@ class Pooling(Task):
             raise Refusal(str(error)) from error
 
 
+def usable_context(hf_config: Any, context: int) -> int:
+    """RoBERTa's positions begin after the padding id. vLLM may not allow for that, and read past the last."""
+    is_absolute = getattr(hf_config, "position_embedding_type", "absolute") == "absolute"
+    if hf_config.model_type not in ("roberta", "xlm-roberta", "camembert") or not is_absolute:
+        return context
+    return min(context, int(hf_config.max_position_embeddings - hf_config.pad_token_id - 1))
+
+
 async def _result(outputs: Any) -> Any:
     output = await outputs.get()
     # vLLM reports a request that it gave up on as an empty vector.
