@@ -11,6 +11,8 @@ from tests.support.cluster import Cluster
 
 MOST_GAP = 1 / 2
 MOST_LOADS = 1 / 3
+# The four workers can then just about hold all the adapters between them.
+JUDGED_SLOTS = 12
 
 
 def main() -> int:
@@ -37,7 +39,7 @@ def main() -> int:
         shutil.rmtree(cluster.folder)
         ratios[slots] = aware / plain
         print(f"| {slots} | {plain} | {aware} | {ratios[slots]:.2f} |", flush=True)
-    return int(gaps[1] > MOST_GAP * gaps[0] or ratios[max(ratios)] > MOST_LOADS)
+    return int(gaps[1] > MOST_GAP * gaps[0] or ratios[JUDGED_SLOTS] > MOST_LOADS)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ import random
 from collections.abc import Iterator
 from operator import itemgetter
 
+from xxhash import xxh3_64_intdigest
+
 from tokenbus_frontend.fleet.cache.demand import Demand
 from tokenbus_frontend.fleet.order import Ticket
 from tokenbus_frontend.fleet.peer import Peer
@@ -33,7 +35,7 @@ class CacheAware:
         ranked = rank_by_load(peers)
         job = ticket.job
         if job.adapter:
-            ranked = [peer for peer in ranked if peer.is_warm(job.adapter)] or ranked
+            ranked = [peer for peer in ranked if peer.is_warm(job.adapter)] or [_home(job.adapter, ranked)]
         peer = ranked[0]
         # An engine computes the whole prompt anyway if it is to be scored.
         if job.prompt_logprobs is None:
@@ -55,6 +57,11 @@ class CacheAware:
             self._halved_at = self._picks
             for peer in peers:
                 peer.recent_picks /= 2
+
+
+def _home(adapter: str, peers: list[Peer]) -> Peer:
+    """Frontends agree on it, so they do not each load the adapter elsewhere before the next heartbeat."""
+    return max(peers, key=lambda peer: xxh3_64_intdigest((adapter + peer.id).encode()))
 
 
 def rank_by_load(peers: list[Peer]) -> list[Peer]:
