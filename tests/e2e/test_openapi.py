@@ -5,12 +5,14 @@ import jsonschema
 import pytest
 
 from tests.support import tool_model
+from tests.support.adapters import write_adapter, write_sim_checkpoint
 from tests.support.described import EXTRAS, busy, example_of, operation_of, route_name, template_of
 from tests.support.every_route import carrying
 from tokenbus_frontend.pipeline.dialect import GeneratingRoute
 from tokenbus_frontend.server.routes import ROUTES
 
 GENERATING = [route for route in ROUTES if isinstance(route, GeneratingRoute)]
+CONTROL = [route for route in ROUTES if route.about.summary.startswith("Control:")]
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +40,7 @@ def check(document, operation, response, status):
         )
 
 
-@pytest.mark.parametrize("route", ROUTES, ids=route_name)
+@pytest.mark.parametrize("route", [each for each in ROUTES if each not in CONTROL], ids=route_name)
 def test_every_example_works_as_it_is_served(client, document, route):
     for path in route.paths:
         operation = operation_of(document, route, path)
@@ -50,6 +52,27 @@ def test_every_example_works_as_it_is_served(client, document, route):
         query = {"model": values["model"]} if route.about.query and "model" in values else None
         response = client.request(route.method, url, params=query, **carrying(example_of(operation)))
         check(document, operation, response, 200 if "200" in operation["responses"] else 400)
+
+
+def test_the_examples_of_control_routes_work_in_turn_with_real_paths(cluster, document, tmp_path):
+    own = cluster()
+    own.add_worker("--enable-lora", "--served-model-name", "agent", wait=False)
+    own.add_frontend("--enable-control")
+    own.wait_for_model("agent")
+    paths = {
+        "lora_path": write_adapter(tmp_path / "adapter", 0),
+        "weights_path": write_sim_checkpoint(tmp_path / "weights", 0),
+    }
+    assert CONTROL
+    for route in CONTROL:
+        operation = operation_of(document, route)
+        body = {field: paths.get(field, value) for field, value in (example_of(operation) or {}).items()}
+        check(
+            document,
+            operation,
+            httpx.request(route.method, own.url + route.paths[0], json=body, timeout=60),
+            200,
+        )
 
 
 @pytest.mark.parametrize("route", GENERATING, ids=route_name)

@@ -96,6 +96,7 @@ def test_a_record_has_every_field_and_no_text(start_frontend, path):
         "user": None,
         "model": "m",
         "served_model": "agent",
+        "weight_version": None,
         "failovers": 0,
         "route": "/v1/chat/completions",
         "status": 200,

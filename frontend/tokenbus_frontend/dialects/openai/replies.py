@@ -108,6 +108,7 @@ class Model(TypedDict):
     object: Literal["model"]
     created: int
     owned_by: str
+    parent: str | None
     max_model_len: int | None
     abilities: list[str]
     can_chat: bool

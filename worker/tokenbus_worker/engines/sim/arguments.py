@@ -15,13 +15,13 @@ _MULTIPLES = {"k": 1000, "K": 1024, "m": 1000**2, "M": 1024**2}
 class SimArguments:
     max_model_len: int | None = None
     max_num_seqs: int = 1024
+    generation_config: str = "auto"
+    override_generation_config: dict[str, Any] = field(default_factory=dict)
+    hf_overrides: dict[str, Any] = field(default_factory=dict)
     enable_lora: bool = False
     max_loras: int = 1
     max_cpu_loras: int | None = None
     max_lora_rank: int = 16
-    generation_config: str = "auto"
-    override_generation_config: dict[str, Any] = field(default_factory=dict)
-    hf_overrides: dict[str, Any] = field(default_factory=dict)
 
 
 class _Parser(argparse.ArgumentParser):
