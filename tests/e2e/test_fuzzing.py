@@ -66,7 +66,7 @@ class Caller:
                 return
 
     def _runnable(self, body):
-        body = {**body, "model": self._example["model"]}
+        body = {**body, "model": self._example.get("model")}
         _fill_lengths(body, self._example)
         return body
 

@@ -31,6 +31,9 @@ class ParsingOnly:
         self.read_json = AsyncMock(return_value=body)
         self.model = AsyncMock(side_effect=ReachedTheFleet)
 
+    def control(self):
+        return self
+
     def __getattr__(self, name):
         raise ReachedTheFleet
 

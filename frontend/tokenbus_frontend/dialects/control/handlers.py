@@ -43,7 +43,8 @@ async def resume(request: Request, pipeline: Pipeline) -> Json:
 
 
 async def is_paused(request: Request, pipeline: Pipeline) -> Json:
-    peers = pipeline.control().workers(parse_query(request, Target).model)
+    control, query = pipeline.control(), parse_query(request, Target)
+    peers = control.workers(query.model)
     return {"is_paused": all(peer.heartbeat.state in ("paused", "draining") for peer in peers)}
 
 
@@ -59,7 +60,8 @@ async def reload_weights(request: Request, pipeline: Pipeline) -> Json:
 
 
 async def weight_info(request: Request, pipeline: Pipeline) -> Json:
-    peers = pipeline.control().workers(parse_query(request, Target).model)
+    control, query = pipeline.control(), parse_query(request, Target)
+    peers = control.workers(query.model)
     by_worker = {peer.id: peer.heartbeat.weights for peer in peers}
     return {
         "weight_version": max(by_worker.values(), key=lambda weights: weights.stamp).version,
