@@ -113,6 +113,8 @@ class Lease(Message):
     frontend: str
     serial: int
     attempts: dict[int, int] = {}
+    # How many more jobs will come from prefill workers.
+    expected: int = 0
 
 
 class Ledger(Message):

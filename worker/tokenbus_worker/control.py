@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tokenbus_protocol.directive import Directive, Weights
 from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.messages import Direct, Fault, Standing
-from tokenbus_protocol.rules import Send
+from tokenbus_protocol.rules import TICK_SECONDS, Send
 from tokenbus_protocol.subjects import Subjects
 from tokenbus_worker.desk import Desk
 from tokenbus_worker.engines.base import Engine
@@ -45,7 +45,8 @@ class Control:
         self._engine_lock = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_reloading = False
-        self._is_sweeping = False
+        self._is_about_to_publish = False
+        self._sweep_at = 0.0
         desk.adapters.slots = engine.adapter_slots
 
     async def load_own(self, adapters: list[Directive], served: list[str]) -> None:
@@ -67,8 +68,12 @@ class Control:
             self._send(self._subjects.frontend(message.frontend), self._standing())
 
     def tick(self) -> None:
-        if self._desk.adapters.copies and not self._is_sweeping:
-            self._is_sweeping = True
+        if (
+            self._desk.adapters.copies
+            and not self._engine_lock.locked()
+            and time.monotonic() >= self._sweep_at
+        ):
+            self._sweep_at = time.monotonic() + 1
             self._spawn(self._sweep())
 
     def _spawn(self, work: Coroutine[None, None, None]) -> None:
@@ -82,15 +87,18 @@ class Control:
             done = await self._apply(directive)
         except Exception as error:
             logger.warning("Could not apply %s: %s", what, error)
-            self._failures[directive.stamp] = (str(error) or repr(error))[:_LONGEST_CAUSE]
             asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._busy_with.remove, directive.stamp)
+            cause = (str(error) or repr(error))[:_LONGEST_CAUSE]
+            if self._failures.get(directive.stamp) == cause:
+                return
+            self._failures[directive.stamp] = cause
         else:
             logger.info("Applied %s: %s", what, directive.value)
             self._failures.pop(directive.stamp, None)
             self._busy_with.remove(directive.stamp)
             if self._is_news(done):
                 self._applied[done.key] = done
-        self._publish()
+        self._publish_soon()
 
     async def _apply(self, directive: Directive) -> Directive:
         if directive.kind == "pause":
@@ -130,7 +138,7 @@ class Control:
         while (
             is_wanted()
             and desk.identity.state != "paused"
-            and (desk.running or ended != desk.outcomes.total())
+            and (desk.has_work or ended != desk.outcomes.total())
         ):
             ended = desk.outcomes.total()
             await asyncio.sleep(_QUIET_SECONDS)
@@ -145,6 +153,7 @@ class Control:
         if (digest := await asyncio.to_thread(weights_digest, folder)) is None:
             raise Refusal(f"{path} holds no weights")
         _check_digest(directive, digest)
+        await self._engine.check_weights(folder)
         self._is_reloading = True
         try:
             await self._finish_jobs()
@@ -179,22 +188,26 @@ class Control:
         async with self._engine_lock:
             named, now = {each.digest for each in self._applied.values()}, time.monotonic()
             for digest, copy in list(adapters.copies.items()):
-                if digest in named:
+                if digest in named or self._desk.identity.pause:
                     copy.needed_at = now
                 elif not copy.running and now - copy.needed_at > _GRACE_SECONDS:
                     folder = adapters.remove(digest)
-                    self._publish()
+                    self._publish_soon()
                     await self._engine.remove_adapter(digest)
                     await asyncio.to_thread(shutil.rmtree, folder)
-        await asyncio.sleep(1)
-        self._is_sweeping = False
 
     def _is_news(self, directive: Directive) -> bool:
         applied = self._applied.get(directive.key)
         return applied is None or directive.stamp > applied.stamp
 
+    def _publish_soon(self) -> None:
+        """A worker that joins may have hundreds of adapters to load, and each standing lists them all."""
+        if not self._is_about_to_publish:
+            self._is_about_to_publish = True
+            asyncio.get_running_loop().call_later(TICK_SECONDS, self._publish)
+
     def _publish(self) -> None:
-        desk = self._desk
+        desk, self._is_about_to_publish = self._desk, False
         self._applied = {key: each for key, each in self._applied.items() if not each.is_spent}
         self._failures = dict(list(self._failures.items())[-MOST_ADAPTERS:])
         desk.identity = replace(desk.identity, standing=(desk.identity.standing or 0) + 1)

@@ -46,6 +46,7 @@ class _Account:
         self.frontend = frontend
         self.serial = 0
         self.heard = 0.0
+        self.expects_jobs_until = 0.0
         self.runs: dict[int, Run] = {}
         self.slices: list[Slice] = []
         self._desk = desk
@@ -96,6 +97,11 @@ class Desk:
     def generated_tokens(self) -> int:
         runs = (run for account in self._accounts.values() for run in account.runs.values())
         return self._tokens_of_ended + sum(run.generated for run in runs)
+
+    @property
+    def has_work(self) -> bool:
+        now = self._clock()
+        return bool(self.running) or any(now < each.expects_jobs_until for each in self._accounts.values())
 
     def receive(self, message: Message) -> None:
         match message:
@@ -228,6 +234,7 @@ class Desk:
         )
 
     def _renew(self, account: _Account, lease: Lease) -> None:
+        account.expects_jobs_until = account.heard + 2 * rules.LEASE_SECONDS if lease.expected else 0.0
         for run in list(account.runs.values()):
             if lease.attempts.get(run.request) != run.attempt:
                 run.abort()

@@ -16,6 +16,8 @@ _ASK_AGAIN_SECONDS = 1.0
 # Longer than most answers, and than a large model takes to load.
 _PATIENCE_SECONDS = 900.0
 _LOOK_SECONDS = 0.01
+# It was lost, or ran out of time, and may yet carry the directive out.
+NO_ANSWER = "It did not answer"
 
 
 class Director:
@@ -59,9 +61,7 @@ class Director:
         began, ask_at = self._clock(), 0.0
         while peers := [peer for peer in peers if not self._has_settled(peer, directive, outcomes)]:
             if (now := self._clock()) - began > _PATIENCE_SECONDS:
-                return outcomes | {
-                    peer.id: f"It has not finished in {_PATIENCE_SECONDS:g} s" for peer in peers
-                }
+                return outcomes | {peer.id: NO_ANSWER for peer in peers}
             if now >= ask_at:
                 ask_at = now + _ASK_AGAIN_SECONDS
                 for peer in peers:
@@ -79,7 +79,7 @@ class Director:
         elif self._roster.peers.get(peer.id) is peer:
             return False
         elif peer.heartbeat.state != "draining":
-            outcomes[peer.id] = "It was lost before it answered"
+            outcomes[peer.id] = NO_ANSWER
         return True
 
     def _direct(self, peer: Peer, directives: list[Directive]) -> None:

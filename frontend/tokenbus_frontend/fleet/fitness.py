@@ -9,7 +9,7 @@ from tokenbus_protocol.rules import covers
 
 def has_what_it_needs(peer: Peer, ticket: Ticket) -> bool:
     """Its adapter, and the weights that its request began with or else the latest."""
-    adapter, weights = ticket.job.adapter, ticket.order.weights
+    adapter, weights = ticket.order.adapter, ticket.order.weights
     if adapter and adapter not in peer.adapters:
         return False
     return not peer.is_behind if weights is None else peer.heartbeat.weights == weights

@@ -12,7 +12,8 @@ from tokenbus_frontend.fleet.cache.index import CacheIndex
 from tokenbus_frontend.fleet.catalog import Catalog
 from tokenbus_frontend.fleet.director import Director
 from tokenbus_frontend.fleet.listing import Listing, listing_of
-from tokenbus_frontend.fleet.placement import Placement, no_worker
+from tokenbus_frontend.fleet.patience import no_worker
+from tokenbus_frontend.fleet.placement import Placement
 from tokenbus_frontend.fleet.pool import Pool, Vacancy
 from tokenbus_frontend.fleet.roster import Roster
 from tokenbus_frontend.fleet.routing import ROUTERS

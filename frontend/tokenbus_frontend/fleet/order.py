@@ -86,6 +86,8 @@ def _ignore(_: Ticket) -> None:
 
 class Order:
     __slots__ = (
+        "adapter",
+        "adapter_name",
         "crashed",
         "deadline",
         "earlier_weights",
@@ -149,6 +151,8 @@ class Order:
         # Its jobs run only on workers with these, and ran on others before a pause that kept them.
         self.weights: Weights | None = None
         self.earlier_weights: tuple[Weights, ...] = ()
+        # The digest of its adapter's files, which each job gets as it is placed.
+        self.adapter = self.adapter_name = ""
         # Since when no worker has had its weights and adapter.
         self.stranded_at: float | None = None
         # For the log, and for the workers' spans.

@@ -9,8 +9,9 @@ import msgspec
 
 from tokenbus_frontend.fleet import blame, shares
 from tokenbus_frontend.fleet.cache.router import CacheAware
-from tokenbus_frontend.fleet.fitness import has_what_it_needs
 from tokenbus_frontend.fleet.order import Order, Prefill, Ticket
+from tokenbus_frontend.fleet.patience import no_worker as no_worker  # Released here.
+from tokenbus_frontend.fleet.patience import reason_to_give_up
 from tokenbus_frontend.fleet.peer import Peer
 from tokenbus_frontend.fleet.pool import Pool
 from tokenbus_frontend.fleet.prefill import is_worth_a_prefill, prefill_job
@@ -162,44 +163,19 @@ class Placement:
             self._share_out(pool)
 
     def expire(self, pool: Pool) -> None:
-        now = self._clock()
-        is_deserted = not pool.peers and now - pool.empty_since >= self._wait_seconds
-        is_paused = pool.is_directed and pool.is_paused
+        now, is_paused = self._clock(), pool.is_directed and pool.is_paused
         for ticket in [*(order.unplaced[0] for order in pool.line), *pool.retries]:
-            if (order := ticket.order).pool is not pool:
-                continue
-            if is_paused:
-                order.deadline, order.stranded_at = (
-                    max(order.deadline, now + max(self._wait_seconds, 1)),
-                    None,
-                )
-            elif is_deserted if order.is_admitted else now >= order.deadline:
-                self.fail(order, self._waited_in_vain(pool))
-            elif order.is_admitted and pool.fitness.strands(order, now - self._wait_seconds):
-                self.fail(order, no_worker(self._wait_seconds))
-            elif order.is_admitted and pool.peers:
-                self._check_stranded(ticket, pool, now)
-
-    def _check_stranded(self, ticket: Ticket, pool: Pool, now: float) -> None:
-        order = ticket.order
-        if any(has_what_it_needs(peer, ticket) for peer in pool.peers):
-            order.stranded_at = None
-        elif order.stranded_at is None:
-            order.stranded_at = now
-        elif now - order.stranded_at >= self._wait_seconds:
-            message = "No worker has the weights or the adapter that this answer began with"
-            self.fail(order, unavailable(message, "weights_changed"))
+            if ticket.order.pool is pool and (
+                error := reason_to_give_up(ticket, pool, now, self._wait_seconds, is_paused)
+            ):
+                self.fail(ticket.order, error)
 
     def lease(self, peer: Peer) -> None:
         peer.leased = self._clock()
         serial = next(self._serials)
         lease = Lease(self._frontend, serial, {id: ticket.attempt for id, ticket in peer.tickets.items()})
+        lease.expected = peer.expected
         self._send(peer.subject, lease, self._subjects.bounce(self._frontend, peer.id, serial))
-
-    def _waited_in_vain(self, pool: Pool) -> ApiError:
-        if pool.peers:
-            return unavailable("The server is overloaded: no worker had room in time", "overloaded")
-        return no_worker(self._wait_seconds)
 
     def _start_next(self, pool: Pool) -> Ticket | None:
         """Place a ticket of the first order that a free worker can take. Those passed keep their place."""
@@ -222,13 +198,15 @@ class Placement:
     def _share_out(self, pool: Pool) -> None:
         """Give the orders that are next in turn the slots of those that hold far more."""
         sent = 0
-        while sent < _MOST_SENT_AT_ONCE and not _free(pool):
+        while sent < _MOST_SENT_AT_ONCE:
             waiting = (order for order in pool.line.in_turn() if _may_be_given_a_slot(order))
             if (order := next(waiting, None)) is None or order.pool is None:
                 return
             peers = [
                 peer for peer in order.pool.fit_for(order.unplaced[0], order.pool.peers) if not peer.is_full
             ]
+            if any(peer.has_room for peer in peers):
+                return
             given = shares.slot_for(order, pool.open_orders, peers)
             if given is None or (peer := given.peer) is None:
                 return
@@ -248,6 +226,8 @@ class Placement:
         assert order.pool is not None
         if order.pool is not pool:
             peers = [peer for peer in peers if peer in order.pool.peers]
+        if order.adapter:
+            _give_adapter(ticket, order.pool)
         peers = order.pool.fit_for(ticket, peers)
         if order.crashed and peers and not ticket.attempt:
             blame.review(order)
@@ -324,6 +304,12 @@ def _sibling_peer(ticket: Ticket, peers: list[Peer]) -> Peer | None:
     return peer if is_sibling and peer in peers else None
 
 
-def no_worker(waited: float) -> ApiError:
-    """It names no model, since a key may know only an alias of the name that a pool has."""
-    return unavailable(f"No worker for the model appeared within {waited:g} s", "no_worker")
+def _give_adapter(ticket: Ticket, pool: Pool) -> None:
+    """Until it is tied to weights, an order follows its adapter's name."""
+    order, job = ticket.order, ticket.job
+    if order.weights is None:
+        order.adapter = pool.adapters.get(order.adapter_name, order.adapter)
+    if job.adapter != order.adapter:
+        # Every prefix cache goes by the salt.
+        salt = (job.cache_salt or "")[len(job.adapter) :]
+        ticket.job = msgspec.structs.replace(job, adapter=order.adapter, cache_salt=order.adapter + salt)

@@ -27,6 +27,8 @@ class Pool:
         self.card = card
         self.peers: list[Peer] = []
         self.prefillers: list[Peer] = []
+        # By name, the digests of the adapters that directives have loaded.
+        self.adapters: dict[str, str] = {}
         self.fitness = Fitness(card)
         # Whether directives have left any worker other than as it started. If not, none need be looked at.
         self.is_directed = False
@@ -49,7 +51,9 @@ class Pool:
         return self.default_line_limit if max_queue is None else max_queue
 
     def vacancy(self, max_queue: int | None) -> Vacancy:
-        if any(peer.has_room for peer in self.peers):
+        if any(
+            peer.has_room and not peer.is_behind and peer.heartbeat.state == "serving" for peer in self.peers
+        ):
             return Vacancy.SLOT
         return Vacancy.LINE if len(self.line) < self.line_limit(max_queue) else Vacancy.FULL_LINE
 
@@ -82,7 +86,7 @@ class Pool:
             order.passed_by = frozenset()
 
     def fit_for(self, ticket: Ticket, peers: list[Peer]) -> list[Peer]:
-        if self.is_directed or ticket.job.adapter or ticket.order.weight_version:
+        if self.is_directed or ticket.order.adapter or ticket.order.weight_version:
             peers = [peer for peer in peers if is_open_to(peer, ticket)]
         return self.fitness.among(peers, ticket.job, ticket.prompt_tokens, len(ticket.tokens))
 

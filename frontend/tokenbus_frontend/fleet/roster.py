@@ -93,11 +93,22 @@ class Roster:
     def _offer_adapters(self) -> None:
         self.adapters.clear()
         served = {name for pool in self.pools.values() for name in pool.card.names}
+        for pool in self.pools.values():
+            pool.adapters.clear()
         for (base, lineage), adapter in self.directives.adapters():
-            if adapter.name not in served and self.adapters.setdefault(adapter.name, base) == base:
-                for pool in self.offers.get(base, ()):
-                    if (pool.card.names[0], pool.card.lineage) == (base, lineage):
-                        self.offers.setdefault(adapter.name, []).append(pool)
+            if adapter.name in served or self.adapters.get(adapter.name, base) != base:
+                continue
+            offered = self.offers.get(base, [])
+            pools = [pool for pool in offered if (pool.card.names[0], pool.card.lineage) == (base, lineage)]
+            if not adapter.stamp:
+                pools = [pool for pool in pools if any(adapter.key in peer.applied for peer in pool.peers)]
+            for pool in pools:
+                self.offers.setdefault(adapter.name, []).append(pool)
+                if adapter.stamp:
+                    pool.adapters[adapter.name] = adapter.digest
+            # While its model has no worker at all, requests wait for one as the model's own do.
+            if pools or not offered:
+                self.adapters[adapter.name] = base
 
 
 def _offer(heartbeat: Heartbeat) -> tuple[object, ...]:

@@ -86,7 +86,7 @@ class Tracker:
                 peer.answered = now
             if peer.is_silent(now):
                 self._lose(peer, "worker_silent", "is silent")
-            elif peer.tickets and peer.needs_lease(now):
+            elif (peer.tickets or peer.expected) and peer.needs_lease(now):
                 self._placement.lease(peer)
         self._check_transfers(now)
         self.fill()

@@ -3,8 +3,6 @@
 import time
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
 from tokenbus_frontend.fleet.order import Order, Ticket
 from tokenbus_frontend.generation.shelf import Shelf
 from tokenbus_frontend.model import Model
@@ -64,10 +62,9 @@ class Generation:
         self.prompts = prompts
         task = request.task if isinstance(request.task, Task) else GENERATE
         jobs = task.jobs(request, model, prompts)
-        if model.adapter:
-            salt = f"{model.adapter}:{request.cache_salt or ''}"
-            jobs = [replace(job, adapter=model.adapter, cache_salt=salt) for job in jobs]
         self.order = Order(request.id, jobs)
+        if model.adapter:
+            self.order.adapter, self.order.adapter_name = model.adapter, model.card.names[0]
         self.tickets = self.order.tickets
         self.open_choices = len(jobs)
         # What a beam search has tried. Its choices get their tokens only at the end.

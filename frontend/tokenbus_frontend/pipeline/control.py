@@ -1,5 +1,6 @@
 """What an operator may do to the fleet, once the gate has let them."""
 
+from tokenbus_frontend.fleet.director import NO_ANSWER
 from tokenbus_frontend.fleet.fleet import Fleet
 from tokenbus_frontend.fleet.peer import Peer
 from tokenbus_frontend.request.errors import ApiError, invalid, unavailable, unknown_model
@@ -44,10 +45,10 @@ class Control:
         causes = "; ".join(failed[:_MOST_WORKERS_NAMED])
         if not outcomes:
             raise unavailable("The model's workers have left", "no_worker")
-        if len(failed) == len(outcomes):
+        if len(failed) == len(outcomes) and NO_ANSWER not in outcomes.values():
             raise ApiError(400, f"No worker could do it. {causes}", code="control_refused")
         if failed:
-            message = f"{len(failed)} of {len(outcomes)} workers failed, and will keep trying. {causes}"
+            message = f"{len(failed)} of {len(outcomes)} workers failed, and may yet do it. {causes}"
             raise ApiError(502, message, code="control_incomplete")
         return sorted(outcomes)
 

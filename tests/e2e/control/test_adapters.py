@@ -75,6 +75,19 @@ def test_an_adapter_is_loaded_replaced_and_unloaded_for_every_frontend(fleet, tm
     assert error_of(unload(fleet, "sql"), 404)["param"] == "lora_name"
 
 
+def test_a_request_that_waits_out_a_pause_gets_the_adapter_that_has_the_name_then(fleet, pool, tmp_path):
+    load(fleet, "trained", write_adapter(tmp_path, 30)).raise_for_status()
+    old = text_of(fleet, "trained")
+    control(fleet, "/pause").raise_for_status()
+    held = [pool.submit(text_of, fleet, "trained", use_beam_search=beams) for beams in (False, True)]
+    wait_for_total(fleet.frontend, "tokenbus_queued_requests", 2)
+    load(fleet, "trained", write_adapter(tmp_path, 31), load_inplace=True).raise_for_status()
+    control(fleet, "/resume").raise_for_status()
+    new = [text_of(fleet, "trained", use_beam_search=beams) for beams in (False, True)]
+    assert [each.result() for each in held] == new
+    assert new[0] != old
+
+
 def test_the_cache_goes_by_an_adapters_content(fleet, tmp_path):
     def cached(model):
         reply = complete(fleet, model, prompt="So it goes. " * 50).json()

@@ -170,7 +170,7 @@ def test_an_answer_whose_weights_have_gone_fails_rather_than_move(cluster, pool,
     busy.kill()
 
     assert error_of(reply.result(), 503)["code"] == "weights_changed"
-    assert "lost before it answered" in error_of(reloading.result(), 502)["message"]
+    assert "did not answer" in error_of(reloading.result(), 502)["message"]
 
 
 @pytest.mark.vllm

@@ -126,3 +126,15 @@ def test_answers_are_whole_whatever_dies_or_is_lost_at_any_moment(seed):
     world.run(10)
     assert not any(worker.desk.running for worker in world.workers if worker.is_alive)
     assert not any(peer.expected or peer.tickets for peer in frontend.roster.peers.values())
+
+
+def test_a_decoder_knows_that_a_job_is_on_its_way_so_that_a_reload_can_wait_for_it():
+    world, frontend = split()
+    engine, desk = world.prefillers[0].engine, world.decoders[0].desk
+    engine.on_submit = lambda job, sink: engine.jobs.pop(sink)
+    order = frontend.order(prompt=LONG)
+    world.run(5)
+    assert (desk.running, desk.has_work) == (0, True)
+    frontend.placement.close(order)
+    world.run(3)
+    assert not desk.has_work

@@ -67,6 +67,9 @@ class Engine(Protocol):
     async def remove_adapter(self, digest: str) -> None:
         """No job uses it."""
 
+    async def check_weights(self, folder: Path) -> None:
+        """Raises if they do not fit the model."""
+
     async def load_weights(self, folder: Path) -> None:
         """It holds no jobs. If this raises, nothing has changed."""
 

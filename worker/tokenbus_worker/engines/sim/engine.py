@@ -141,6 +141,9 @@ class SimEngine:
     async def remove_adapter(self, digest: str) -> None:
         """It keeps nothing of one."""
 
+    async def check_weights(self, folder: Path) -> None:
+        """Any fit."""
+
     async def load_weights(self, folder: Path) -> None:
         await self.reset_cache()
         self._author.weights = str(await asyncio.to_thread(weights_digest, folder))

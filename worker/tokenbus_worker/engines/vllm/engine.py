@@ -134,11 +134,13 @@ class VllmEngine:
     async def remove_adapter(self, digest: str) -> None:
         await self._llm.remove_lora(self._task.adapters.pop(digest).lora_int_id)
 
-    async def load_weights(self, folder: Path) -> None:
+    async def check_weights(self, folder: Path) -> None:
         model, load = self._llm.vllm_config.model_config, self._llm.vllm_config.load_config
         first = await asyncio.to_thread(find_folder, model.model, model.revision, load.download_dir)
         self._shapes = self._shapes or await asyncio.to_thread(tensor_shapes, first)
         reloading.check_fit(await asyncio.to_thread(tensor_shapes, folder), self._shapes)
+
+    async def load_weights(self, folder: Path) -> None:
         # First, since it can fail, and nothing may be left of what the earlier weights computed.
         await self.reset_cache()
         try:
