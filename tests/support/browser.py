@@ -10,6 +10,8 @@ from tests.support.deploy_tools import find_tool
 
 _DEADLINE_MS = 60_000
 _FLAGS = ["--disable-gpu", "--disable-quic"]
+# It logs each 4xx and lost connection, however well a page handles it, and a focus that beat `autofocus`.
+_CHROMIUMS_OWN = ("Failed to load resource", "Autofocus processing was blocked")
 PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
 PHONE_ON_ITS_SIDE = PHONE | {"viewport": {"width": 740, "height": 340}}
 
@@ -35,12 +37,11 @@ class Tab:
         page.goto(url)
 
     def _note(self, message):
-        # Chromium logs every 4xx and lost connection by itself, however well the page handles it.
-        if not message.text.startswith("Failed to load resource"):
+        if not message.text.startswith(_CHROMIUMS_OWN):
             self.complaints.append(message.text)
 
     def assert_clean(self):
-        assert self.complaints == []
+        assert not self.complaints, self.complaints
         assert {urlsplit(request.url).netloc for request in self.requests} == {urlsplit(self.url).netloc}
 
     @property
