@@ -134,6 +134,10 @@ class GenerationRequest(msgspec.Struct, kw_only=True):
     numbered_prompts: bool = False
     # The dialect's names for fields, for errors: {"max_tokens": "options.num_predict"}.
     spelling: Mapping[str, str] = {}
+    # It uses only capacity that no other request wants, and waits for that without a deadline.
+    is_flex: bool = False
+    # Among its key's own requests, lower goes first.
+    priority: int = 0
 
     @property
     def alternatives(self) -> int:
