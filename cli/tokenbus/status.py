@@ -1,4 +1,4 @@
-"""`tokenbus status`: the models and workers on a bus."""
+"""`tokenbus status`: the models, workers and unfinished work on a bus."""
 
 import asyncio
 import json
@@ -7,7 +7,10 @@ from typing import Any
 
 from tokenbus.settings import StatusSettings
 from tokenbus.table import table
-from tokenbus_protocol.process.survey import survey
+from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.store.journals import survey_work
+from tokenbus_protocol.errors import StartupError
+from tokenbus_protocol.process.survey import connected, survey
 
 Report = dict[str, Any]
 
@@ -18,8 +21,19 @@ WORKER_FIELDS = ("worker", "names", "card", "state", "running", "capacity", "hos
 def run_status(settings: StatusSettings) -> int:
     heartbeats = asyncio.run(survey(settings))
     report = build_report([{field: getattr(each, field) for field in WORKER_FIELDS} for each in heartbeats])
+    if work := asyncio.run(_work(settings)):
+        report["work"] = work
     print(json.dumps(report, indent=2) if settings.json else format_report(report, settings.namespace))
     return 0
+
+
+async def _work(settings: StatusSettings) -> Report | None:
+    """None until somebody has left some."""
+    async with connected(settings, "tokenbus status") as bus:
+        try:
+            return await survey_work(bus)
+        except ApiError as error:
+            raise StartupError(error.message) from None
 
 
 def build_report(workers: Sequence[dict[str, Any]]) -> Report:
@@ -38,6 +52,11 @@ def build_report(workers: Sequence[dict[str, Any]]) -> Report:
 
 
 def format_report(report: Report, namespace: str) -> str:
+    text, work = _format_workers(report, namespace), report.get("work")
+    return f"{text}\n\n{table(list(work), [work])}" if work else text
+
+
+def _format_workers(report: Report, namespace: str) -> str:
     if not report["workers"]:
         return f"No workers in namespace {namespace!r}."
     models = [{"model": name, **counts} for name, counts in report["models"].items()]

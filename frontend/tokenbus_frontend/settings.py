@@ -48,6 +48,9 @@ class FrontendSettings(ProcessSettings):
     drain_seconds: float = option(20.0, "time to finish requests after SIGTERM", metavar="S", minimum=0)
     store_expiry_seconds: int = option(30 * 86400, "life of a stored response", metavar="S", minimum=1)
     store_max_bytes: int = option(2**30, "space for stored responses; 0 stores none", minimum=0)
+    work_max_bytes: int = option(
+        2 * 2**30, "space for files, batches and background responses; 0 serves none", minimum=0
+    )
     lame_duck_seconds: float = option(
         3.0, "first part of the drain, in which /ready fails but requests are taken", metavar="S", minimum=0
     )

@@ -40,9 +40,9 @@ class Account:
         self.tokens.set_limit(key.tokens_per_minute, now)
         self.max_concurrent = key.max_concurrent
 
-    def open(self, others: int, now: float, waited: float) -> bool:
+    def open(self, others: int, now: float, waited: float, requests: int = 1) -> bool:
         """Count a request in, or raise its 429. False means: ask again after a tick."""
-        if not self._affords(self.requests, "request", 1, others, now):
+        if requests and not self._affords(self.requests, "request", requests, others, now):
             return False
         if (most := self.max_concurrent) is not None:
             free = most - self.running - self.running_elsewhere - 1
@@ -52,7 +52,7 @@ class Account:
                 raise _refusal(f"{counted(most, 'request')} at once", "concurrency_limit_exceeded", 1)
             if others * (self.running - min(self._running_marks)) > free + _SLACK * most:
                 return False
-        self.requests.spend(1, now)
+        self.requests.spend(requests, now)
         self.running += 1
         return True
 

@@ -47,6 +47,15 @@ class Bookkeeper:
         self._bus.send(self._bus.subjects.usage_pages, page)
         self._unsaved.setdefault(name, time.monotonic())
 
+    def count(self, page: UsagePage) -> None:
+        self._book.hear(page, None)
+
+    async def enter(self, page: UsagePage) -> None:
+        """A page that is no frontend's own. It counts once, however many enter it."""
+        self.count(page)
+        self._bus.send(self._bus.subjects.usage_pages, page)
+        await self._store.save_if_later(page)
+
     async def run(self, has_budgets: Callable[[], bool]) -> None:
         await until(lambda: self._bus.client.is_connected)
         await self._bus.subscribe(self._bus.subjects.usage_pages, self._receive)

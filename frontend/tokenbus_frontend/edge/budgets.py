@@ -92,9 +92,9 @@ class Budgets:
         budget.granted += hold.expected
         self._note(visit.owner, hold.expected)
 
-    def settle(self, visit: Visit) -> None:
+    def settle(self, visit: Visit, *, books: bool = True) -> None:
         held = self._release(visit) if self._holds else 0
-        if (generation := visit.generation) is not None and generation.order.is_admitted:
+        if books and (generation := visit.generation) is not None and generation.order.is_admitted:
             usage = generation.spent()
             self._unbooked.append((visit.owner, generation.model.card.names[0], usage))
             if held:

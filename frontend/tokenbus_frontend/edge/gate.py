@@ -19,6 +19,7 @@ from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_protocol.errors import StartupError
+from tokenbus_protocol.messages import UsagePage
 from tokenbus_protocol.process.bus import Bus
 
 logger = logging.getLogger(__name__)
@@ -30,12 +31,14 @@ class Gate:
         self._cors = Cors(settings.cors_origin) if settings.cors_origin else None
         self._file = None if settings.api_keys is None else KeyFile(settings.api_keys)
         self._keys: Keys = {}
+        # A key that is being rotated has two secrets.
+        self._by_name: dict[str, list[Key]] = {}
         self._limiter = Limiter(fleet)
         self._budgets = Budgets(fleet, store_bus or fleet.bus, self._limiter.others, settings.wait_seconds)
         if self._file is not None:
             self._set_keys(self._file.keys)
         if settings.api_key:
-            self._keys = _given_keys(settings)
+            self._use(_given_keys(settings))
 
     def metrics(self) -> Iterator[Metric]:
         is_rejected = self._file is not None and self._file.is_rejected
@@ -66,13 +69,38 @@ class Gate:
             self._cors.add_headers(visit)
         if is_public or (self._file is None and not self._keys):
             return
-        key = self._identify(visit)
-        visit.owner, visit.models, visit.is_admin = key.name, key.models, key.admin
-        if (key.tokens_per_day or key.tokens_per_month) and visit.is_generating:
-            self._budgets.check(visit)
-        # The other methods only look things up.
-        if visit.scope["method"] == "POST":
+        self._let_in(visit, self._identify(visit))
+        # The other methods only look things up. A key at its limit must still be able to stop its work.
+        if visit.scope["method"] == "POST" and not visit.route.endswith("/cancel"):
             await self._limiter.open(visit)
+
+    def check_budget(self, visit: Visit) -> None:
+        """For a route that generates nothing itself, but leaves work."""
+        self._budgets.check(visit)
+
+    def knows(self, owner: str) -> bool:
+        return self._key_named(owner) is not None or (self._file is None and not self._keys)
+
+    def recognise(self, visit: Visit) -> None:
+        """For work that `visit.owner` left earlier. Its key may have changed since."""
+        if (key := self._key_named(visit.owner)) is not None:
+            self._let_in(visit, key)
+        elif not self.knows(visit.owner):
+            raise ApiError(401, "The API key was revoked or has expired", code="invalid_api_key")
+
+    async def reenter(self, visit: Visit, *, requests: int) -> None:
+        """As `enter`, for such work. `requests` is 0 if it was counted when it was left."""
+        self.recognise(visit)
+        await self._limiter.open(visit, requests)
+
+    def charge_here(self, page: UsagePage) -> None:
+        """For visits that leave without being booked. `charge` tells the other frontends and JetStream."""
+        if self._file is not None:
+            self._budgets.keeper.count(page)
+
+    async def charge(self, page: UsagePage) -> None:
+        if self._file is not None:
+            await self._budgets.keeper.enter(page)
 
     def check_socket(self, visit: Visit) -> None:
         (self._cors or Cors(())).check_socket(visit)
@@ -85,15 +113,28 @@ class Gate:
         if visit.owner in self._budgets.by_key:
             await self._budgets.hold(visit, generation)
 
-    def leave(self, visit: Visit) -> None:
+    def leave(self, visit: Visit, *, books: bool = True) -> None:
         self._limiter.close(visit)
         if self._file is not None:
-            self._budgets.settle(visit)
+            self._budgets.settle(visit, books=books)
+
+    def _let_in(self, visit: Visit, key: Key) -> None:
+        visit.owner, visit.models, visit.is_admin = key.name, key.models, key.admin
+        if (key.tokens_per_day or key.tokens_per_month) and visit.is_generating:
+            self._budgets.check(visit)
+
+    def _key_named(self, name: str) -> Key | None:
+        return next((key for key in self._by_name.get(name, ()) if not key.has_expired), None)
 
     def _set_keys(self, keys: Keys) -> None:
-        self._keys = keys
+        self._use(keys)
         self._limiter.set_keys(keys)
         self._budgets.set_keys(keys)
+
+    def _use(self, keys: Keys) -> None:
+        self._keys, self._by_name = keys, {}
+        for key in keys.values():
+            self._by_name.setdefault(key.name, []).append(key)
 
     def _identify(self, visit: Visit) -> Key:
         """Some clients send both headers, with a placeholder in one. Timing can reveal only a digest."""

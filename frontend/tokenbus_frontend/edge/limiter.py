@@ -21,10 +21,11 @@ _CATCH_UP_SECONDS = 2.0
 class _Tab:
     """What one open request has been charged."""
 
-    __slots__ = ("account", "generation", "tokens")
+    __slots__ = ("account", "generation", "requests", "tokens")
 
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: Account, requests: int) -> None:
         self.account = account
+        self.requests = requests
         self.generation: Generation | None = None
         self.tokens = 0
 
@@ -49,15 +50,15 @@ class Limiter:
         await bus.subscribe(bus.subjects.spending, self._receive)
         await tick_for_ever(self._tick)
 
-    async def open(self, visit: Visit) -> None:
+    async def open(self, visit: Visit, requests: int = 1) -> None:
         while True:
             now = time.monotonic()
             if (account := self._accounts.use(visit.owner, now)) is None:
                 return
             waited = now - visit.arrived
             is_informed = self._fleet.is_discovered or waited > _CATCH_UP_SECONDS
-            if is_informed and account.open(self._accounts.others, now, waited):
-                self._tabs[visit] = _Tab(account)
+            if is_informed and account.open(self._accounts.others, now, waited, requests):
+                self._tabs[visit] = _Tab(account, requests)
                 return
             await asyncio.sleep(TICK_SECONDS)
 
@@ -89,7 +90,7 @@ class Limiter:
         account, now = tab.account, time.monotonic()
         account.running -= 1
         if visit.status == 429 or visit.status >= 500:
-            account.requests.spend(-1, now)
+            account.requests.spend(-tab.requests, now)
         if (generation := tab.generation) is not None:
             tokens = generation.generated_tokens()
             if tokens:

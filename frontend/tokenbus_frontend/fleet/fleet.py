@@ -77,7 +77,7 @@ class Fleet:
 
     def models(self) -> dict[str, Model]:
         """The models that have a worker now, by name."""
-        return {name: self._model(name, pools[-1]) for name, pools in self.roster.offers.items()}
+        return {name: self.model_in(name, pools[-1]) for name, pools in self.roster.offers.items()}
 
     def listings(self) -> dict[str, Listing]:
         """Also of the models whose workers have all gone."""
@@ -99,9 +99,9 @@ class Fleet:
         pools = self.roster.offers[name]
         # During an upgrade a name has several cards. Each gets traffic in step with its capacity.
         pool = pools[0] if len(pools) == 1 else random.choices(pools, [each.capacity for each in pools])[0]
-        return self._model(name, pool), pool
+        return self.model_in(name, pool), pool
 
-    def _model(self, name: str, pool: Pool) -> Model:
+    def model_in(self, name: str, pool: Pool) -> Model:
         model = self._catalog.models[pool.digest]
         if name not in self.roster.adapters:
             return model

@@ -3,7 +3,7 @@
 import codecs
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -97,7 +97,7 @@ async def read_body(scope: Scope, receive: Receive, limit: int, claim: Claim | N
         if not message.get("more_body"):
             break
         if connection.is_overdue:
-            raise shutting_down() if connection.is_draining else _overdue()
+            raise _overdue(connection)
         if len(chunks) > 1 and len(chunks[-2]) < _SHORTEST_CHUNK:
             # Bytes that come one at a time would each cost an object.
             chunks[-2:] = [chunks[-2] + chunks[-1]]
@@ -111,6 +111,28 @@ async def read_body(scope: Scope, receive: Receive, limit: int, claim: Claim | N
     length = min(int.from_bytes(body[-4:], "little"), limit)
     await claim.grow(_COPIES * length)
     return await run_aside(partial(_gunzip, body, length, limit))
+
+
+async def stream_body(scope: Scope, receive: Receive, limit: int) -> AsyncIterator[bytes]:
+    """For a body that is never held whole. Each megabyte of it earns more time."""
+    headers, connection, size = dict(scope["headers"]), Connection.of(scope), 0
+    if int(headers.get(b"content-length", 0)) > limit:
+        raise _too_large(limit)
+    if headers.get(b"content-encoding", b"").lower() not in (b"", b"identity"):
+        raise ApiError(
+            415, "A file must be sent with no Content-Encoding", code="unsupported_content_encoding"
+        )
+    while (message := await receive())["type"] != "http.disconnect":
+        chunk = message.get("body", b"")
+        connection.has_earned_time |= size >> 20 != (size + len(chunk)) >> 20
+        if (size := size + len(chunk)) > limit:
+            raise _too_large(limit)
+        yield chunk
+        if not message.get("more_body"):
+            return
+        if connection.is_overdue:
+            raise _overdue(connection)
+    raise ClientDisconnect
 
 
 def parse_json(body: bytes) -> dict[str, Any]:
@@ -172,5 +194,7 @@ def _too_large(limit: int) -> ApiError:
     return ApiError(413, f"The request body is larger than {limit} bytes", code="request_too_large")
 
 
-def _overdue() -> ApiError:
+def _overdue(connection: Connection) -> ApiError:
+    if connection.is_draining:
+        return shutting_down()
     return ApiError(408, "The request body did not arrive in time", code="request_timeout")

@@ -31,6 +31,7 @@ class Connection:
         "_held",
         "_transport",
         "flow",
+        "has_earned_time",
         "is_draining",
         "is_lost",
         "is_overdue",
@@ -41,6 +42,8 @@ class Connection:
 
     def __init__(self, transport: asyncio.Transport, flow: FlowControl) -> None:
         self.flow = flow
+        # An upload has made enough progress since its time last ran out.
+        self.has_earned_time = False
         self.is_draining = False
         self.is_lost = False
         # The body of the request in hand has taken too long.

@@ -1,5 +1,7 @@
 """Bodies in multipart/form-data."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from python_multipart import MultipartParser
@@ -14,63 +16,94 @@ _MOST_PARTS = 256
 
 
 def parse_form(scope: Scope, body: bytes, upload: str) -> dict[str, Any]:
-    """`upload` stays bytes. A name that ends in `[]` gives a list, and an empty text is left out."""
-    media_type, options = parse_options_header(Headers(scope=scope).get("content-type"))
-    if media_type.strip() != b"multipart/form-data" or not options.get(b"boundary"):
-        raise _malformed(f"the body must be multipart/form-data, as from `curl -F {upload}=@FILE`")
-    form: dict[str, Any] = {}
-    for name, data in _Parts(options[b"boundary"], body).parts:
-        if name == upload:
-            if upload in form:
-                raise invalid(upload, "may be given only once")
-            form[upload] = data
-        elif data and name.endswith("[]") and name != f"{upload}[]":
-            earlier = form.get(name[:-2])
-            form[name[:-2]] = [*(earlier if isinstance(earlier, list) else []), _text(data)]
-        elif data:
-            form[name] = _text(data)
-    return form
+    """`upload` stays bytes."""
+    form = Form(scope, upload)
+    data = form.feed(body)
+    return form.end() | ({} if form.filename is None else {upload: data})
 
 
-class _Parts:
-    """Starlette's own reader would spool the file to a disk, which a frontend need not have."""
+class Form:
+    """Read as it arrives. Starlette's own reader would spool the file to a disk, which need not exist."""
 
-    def __init__(self, boundary: bytes, body: bytes) -> None:
-        self.parts: list[tuple[str, bytes]] = []
-        self._header, self._value, self._name = bytearray(), bytearray(), b""
+    def __init__(self, scope: Scope, upload: str) -> None:
+        media_type, options = parse_options_header(Headers(scope=scope).get("content-type"))
+        if media_type.strip() != b"multipart/form-data" or not options.get(b"boundary"):
+            raise _malformed(f"the body must be multipart/form-data, as from `curl -F {upload}=@FILE`")
+        # Set once the part named `upload` has begun.
+        self.filename: str | None = None
+        self._upload = upload
+        self._fields: dict[str, Any] = {}
+        self._parts = 0
+        self._header, self._value, self._name = bytearray(), bytearray(), ""
         self._chunks: list[bytes] = []
+        self._uploaded: list[bytes] = []
         self._is_whole = False
-        try:
-            MultipartParser(
-                boundary,
+        with self._naming_the_fault():
+            self._parser = MultipartParser(
+                options[b"boundary"],
                 {
                     "on_header_field": lambda data, start, end: self._header.extend(data[start:end]),
                     "on_header_value": lambda data, start, end: self._value.extend(data[start:end]),
                     "on_header_end": self._end_header,
-                    "on_part_data": lambda data, start, end: self._chunks.append(data[start:end]),
+                    "on_part_data": lambda data, start, end: self._add(data[start:end]),
                     "on_part_end": self._end_part,
                     "on_end": self._end,
                 },
-            ).write(body)
-        except FormParserError as error:
-            raise _malformed(f"the form is malformed: {str(error)[:200]}") from None
+            )
+
+    def feed(self, data: bytes) -> bytes:
+        """Returns what it holds of the file."""
+        with self._naming_the_fault():
+            self._parser.write(data)
+        uploaded, self._uploaded = self._uploaded, []
+        return b"".join(uploaded)
+
+    def end(self) -> dict[str, Any]:
+        """The other fields. A name that ends in `[]` gives a list, and an empty text is left out."""
+        # It refers back to this form, and the cycle would keep the fields.
+        del self._parser
         if not self._is_whole:
             raise _malformed("the form ends before its last boundary")
+        return self._fields
 
     def _end_header(self) -> None:
         if self._header.lower() == b"content-disposition":
-            self._name = parse_options_header(bytes(self._value))[1].get(b"name", b"")
+            options = parse_options_header(bytes(self._value))[1]
+            self._name = options.get(b"name", b"").decode(errors="replace")
+            if self._name == self._upload:
+                if self.filename is not None:
+                    raise invalid(self._upload, "may be given only once")
+                self.filename = options.get(b"filename", b"").decode(errors="replace")
         self._header.clear()
         self._value.clear()
 
+    def _add(self, data: bytes) -> None:
+        (self._uploaded if self._name == self._upload else self._chunks).append(data)
+
     def _end_part(self) -> None:
-        if len(self.parts) == _MOST_PARTS:
+        self._parts += 1
+        if self._parts > _MOST_PARTS:
             raise _malformed(f"the form may have at most {_MOST_PARTS} fields")
-        self.parts.append((self._name.decode(errors="replace"), b"".join(self._chunks)))
-        self._name, self._chunks = b"", []
+        name, data, fields = self._name, b"".join(self._chunks), self._fields
+        if data and name.endswith("[]") and name != f"{self._upload}[]":
+            earlier = fields.get(name[:-2])
+            fields[name[:-2]] = [*(earlier if isinstance(earlier, list) else []), _text(data)]
+        elif data:
+            fields[name] = _text(data)
+        self._name, self._chunks = "", []
 
     def _end(self) -> None:
         self._is_whole = True
+
+    @contextlib.contextmanager
+    def _naming_the_fault(self) -> Iterator[None]:
+        try:
+            yield
+        except (FormParserError, ApiError) as error:
+            self._fields, self._chunks, self._uploaded = {}, [], []
+            if isinstance(error, ApiError):
+                raise
+            raise _malformed(f"the form is malformed: {str(error)[:200]}") from None
 
 
 def _text(data: bytes) -> str | bytes:

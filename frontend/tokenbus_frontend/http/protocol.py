@@ -174,8 +174,9 @@ class HttpProtocol(HttpToolsProtocol):
         cycle = self.cycle
         if cycle is None or cycle.response_complete:
             self._hang_up(408)
-        elif self.pipeline or not cycle.more_body:
-            # An earlier request on this connection is still being answered.
+        elif self.pipeline or not cycle.more_body or self._connection.has_earned_time:
+            # An earlier request on this connection is still being answered, or an upload goes well.
+            self._connection.has_earned_time = False
             self._timer = self.loop.call_later(self._timeout, self._time_out)
         else:
             self.give_up_on_body()

@@ -61,6 +61,11 @@ class Observer:
         if self._spans is not None:
             self._spans.left(visit, model, ending)
 
+    def forget(self, visit: Visit) -> None:
+        """In place of `left`, for an attempt at work that will be made again."""
+        if self._spans is not None:
+            self._spans.left(visit, self._model_label(visit), ending_of(visit))
+
     def close(self) -> None:
         """The last request has ended."""
         if self._usage_log is not None:

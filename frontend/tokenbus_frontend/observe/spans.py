@@ -17,6 +17,7 @@ class Spans:
         self._tracer = tracer
         self._by_visit: dict[Visit, Span] = {}
         self._by_order: dict[Order, Span] = {}
+        self._orders: dict[Visit, Order] = {}
 
     def arrived(self, visit: Visit) -> None:
         headers = visit.scope["headers"]
@@ -31,6 +32,8 @@ class Spans:
         self._by_visit[visit] = span
 
     def generating(self, visit: Visit, order: Order) -> None:
+        self._drop_order(visit)
+        self._orders[visit] = order
         span = self._by_order[order] = self._by_visit[visit]
         order.trace = self._tracer.headers(span)
 
@@ -47,6 +50,7 @@ class Spans:
 
     def left(self, visit: Visit, model: str, ending: Ending) -> None:
         span, usage = self._by_visit.pop(visit), ending.usage
+        self._drop_order(visit)
         attributes = {
             "http.response.status_code": ending.status,
             "error.type": ending.cause,
@@ -55,7 +59,6 @@ class Spans:
             "gen_ai.request.model": model or None,
         }
         if (generation := visit.generation) is not None:
-            self._by_order.pop(generation.order, None)
             attributes |= {
                 "gen_ai.response.id": generation.request.id,
                 "gen_ai.usage.input_tokens": usage.prompt_tokens,
@@ -70,3 +73,8 @@ class Spans:
         if ending.outcome == "failed" or ending.status >= 500:
             span.set_status(StatusCode.ERROR, ending.cause)
         span.end()
+
+    def _drop_order(self, visit: Visit) -> None:
+        """A visit has a new one for each try."""
+        if (order := self._orders.pop(visit, None)) is not None:
+            del self._by_order[order]

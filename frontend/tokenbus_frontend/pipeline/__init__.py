@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-import msgspec
 from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
@@ -22,9 +21,11 @@ from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.media.expansion import expand_images
 from tokenbus_frontend.model import Model
 from tokenbus_frontend.pipeline.control import Control
-from tokenbus_frontend.pipeline.dialect import Call, Encoder, GeneratingRoute, Json, Progress
+from tokenbus_frontend.pipeline.deferral import Deferral
+from tokenbus_frontend.pipeline.dialect import Call, Encoder, GeneratingRoute, Json, Progress, Streamed
 from tokenbus_frontend.pipeline.itinerary import Itinerary
 from tokenbus_frontend.pipeline.names import choose
+from tokenbus_frontend.pipeline.prepared import Prepared as Prepared
 from tokenbus_frontend.pipeline.reply import Reply, Sink
 from tokenbus_frontend.pipeline.services import Services
 from tokenbus_frontend.prompt.limit import Limit
@@ -45,19 +46,6 @@ _Build = Callable[[Model, GenerationRequest], list[Prompt]]
 _REPAIRS = b"x-tokenbus-repairs"
 
 
-class Prepared(msgspec.Struct):
-    """A request with its prompts built, and the workers that it is for."""
-
-    request: GenerationRequest
-    model: Model
-    prompts: list[Prompt]
-    pool: Pool
-    # When its wait for a worker began, by `time.monotonic`.
-    arrived: float
-    # If its name has a route.
-    itinerary: Itinerary | None = None
-
-
 class Pipeline:
     """The frontend as one request sees it, so a dialect cannot reach past what its key allows."""
 
@@ -65,6 +53,7 @@ class Pipeline:
         self.visit = visit
         self.settings = services.settings
         self.store = services.store
+        self.journals = services.journals
         self._services = services
         self._fleet = services.fleet
         self._names = services.names
@@ -80,18 +69,26 @@ class Pipeline:
         call, size = await take_body(
             scope, receive, limit, self.visit.claim, parse, is_json=route.upload is None
         )
+        with HangUpWatch(Connection.of(scope)):
+            return await self.answer(call, size, writer)
+
+    async def answer(self, call: Call, size: int, sink: Sink) -> Json | Response | None:
+        """The same, from a parsed body of `size` bytes."""
         request = self.visit.request = call.request
         self.apply_template(request)
-        with HangUpWatch(Connection.of(scope)):
-            if call.resolve is not None:
-                try:
-                    if (reply := await call.resolve(self)) is not None:
-                        return reply
-                except ApiError as error:
-                    raise error.spelled(request.spelling) from None
-                size = max(size, conversation_length(request))
-            prepared = await self.prepare(request, is_large=size > BYTES_TO_TOKENIZE)
-            await self.run(prepared, call.encoder, writer)
+        if call.resolve is not None:
+            try:
+                reply = await call.resolve(self)
+            except ApiError as error:
+                raise error.spelled(request.spelling) from None
+            if isinstance(reply, Streamed):
+                await reply.write(sink)
+                return None
+            if reply is not None:
+                return reply
+            size = max(size, conversation_length(request))
+        prepared = await self.prepare(request, is_large=size > BYTES_TO_TOKENIZE)
+        await self.run(prepared, call.encoder, sink)
         return None
 
     def apply_template(self, request: GenerationRequest) -> None:
@@ -127,6 +124,8 @@ class Pipeline:
             log, keep_alive = services.log.outputs(request), self.settings.keep_alive_seconds
             reply = Reply(Call(request, encoder), generation, sink, log, keep_alive, placement.fail)
             try:
+                if prepared.on_start is not None:
+                    prepared.on_start(generation)
                 await services.gate.admit(visit, generation)
                 search_beams_if_asked(generation, placement)
                 placement.open(generation.order, prepared.pool, prepared.arrived)
@@ -227,6 +226,9 @@ class Pipeline:
         limit, claim = self.settings.max_body_bytes, self.visit.claim
         return (await take_body(request.scope, request.receive, limit, claim, parse_json))[0]
 
+    def deferral(self) -> Deferral:
+        return Deferral(self._services, self.visit)
+
     def control(self) -> Control:
         if not self.settings.enable_control:
             raise ApiError(404, "Control routes answer only with --enable-control", code="control_disabled")
@@ -257,15 +259,22 @@ class Pipeline:
 
     def model_name(self, name: str | None) -> str:
         """Without a name: the request template's model, or else the only one."""
-        blank = GenerationRequest(id="", model=name, prompts=[], sampling=Sampling())
-        self.apply_template(blank)
-        if blank.model:
-            return blank.model
+        if name := self.name_or_default(name):
+            return name
         served = self.models()
         served = {name: model for name, model in served.items() if not model.adapter} or served
         if len(set(served.values())) != 1:
             raise invalid("model", "is required unless exactly one model is served")
         return next(iter(served))
+
+    def name_or_default(self, name: str | None) -> str | None:
+        blank = GenerationRequest(id="", model=name, prompts=[], sampling=Sampling())
+        self.apply_template(blank)
+        return blank.model
+
+    def capacity(self, name: str | None) -> int | None:
+        """The slots of its workers. None if the name is unknown."""
+        return self._names.capacity(self.name_or_default(name) or "", self.visit.models)
 
     async def build_prompt(
         self, model: Model, source: PromptSource, add_special_tokens: bool | None = None

@@ -19,6 +19,7 @@ from tokenbus_protocol.job import Job
 
 if TYPE_CHECKING:
     from tokenbus_frontend.pipeline import Pipeline
+    from tokenbus_frontend.pipeline.reply import Sink
 
 Json = dict[str, Any]
 ErrorShape = Callable[[ApiError], Json]
@@ -91,6 +92,13 @@ class Encoder(ABC):
         """Plain text, or JSON with a `Later` for each long list, or the pieces of such JSON."""
 
 
+@dataclass(frozen=True)
+class Streamed:
+    """A reply that is written from the store, as its reader takes it."""
+
+    write: Callable[["Sink"], Awaitable[None]]
+
+
 @dataclass(slots=True)
 class Call:
     """A parsed body: what to generate, and how to render it."""
@@ -99,7 +107,7 @@ class Call:
     encoder: Callable[[Progress], Encoder]
     # Runs after the request template, for what needs a look-up, such as an earlier turn. It may change
     # `request`. If it returns a reply, the body asked for no generation.
-    resolve: Callable[["Pipeline"], Awaitable[Json | Response | None]] | None = None
+    resolve: Callable[["Pipeline"], Awaitable[Json | Response | Streamed | None]] | None = None
 
 
 @dataclass(frozen=True)
@@ -147,7 +155,7 @@ class PlainRoute:
 
     method: str
     paths: tuple[str, ...]
-    handle: Callable[[Request, "Pipeline"], Awaitable[Json | Response]]
+    handle: Callable[[Request, "Pipeline"], Awaitable[Json | Response | Streamed]]
     error_shape: ErrorShape
     about: About = About()
     # Served without a key.

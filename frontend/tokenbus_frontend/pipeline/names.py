@@ -55,6 +55,15 @@ class Names:
         route = self.route(name, allowed)
         return name in allowed if route is None else bool(route.weights)
 
+    def capacity(self, name: str, allowed: Allowed) -> int | None:
+        """The slots of the workers that it stands for. None if it means nothing to this key."""
+        route = self.route(name, allowed)
+        if not self.allows(name, allowed) or (route is None and name not in self._fleet.first_names):
+            return None
+        offers = self._fleet.roster.offers
+        models = [name] if route is None else route.weights
+        return sum([max(pool.capacity for pool in offers[model]) for model in models if model in offers])
+
     def is_exact(self, name: str) -> bool:
         return name in self._table.exact or name in self._fleet.first_names
 

@@ -12,6 +12,7 @@ from tokenbus_frontend.pipeline.names import Names
 from tokenbus_frontend.request.memory import Memory
 from tokenbus_frontend.request.template import RequestTemplate
 from tokenbus_frontend.settings import FrontendSettings
+from tokenbus_frontend.store.journals import Journals
 from tokenbus_frontend.store.responses import ResponseStore
 from tokenbus_protocol.process.bus import Bus
 from tokenbus_protocol.process.open_files import open_file_limit
@@ -27,6 +28,7 @@ class Services:
         # For all that is in JetStream. NATS stops reading a connection whose write to disk is stuck.
         self.store_bus = Bus(settings, f"tokenbus store {self.fleet.id}", label="the store's NATS")
         self.store = ResponseStore(settings, self.store_bus)
+        self.journals = Journals(settings, self.store_bus, self.store.stream)
         self.gate = Gate(settings, self.fleet, self.store_bus)
         self.names = Names(settings.routes, self.fleet)
         self.memory = Memory(settings.request_memory_bytes, settings.wait_seconds)

@@ -13,8 +13,10 @@ from typing import cast
 from tokenbus_frontend.console.admin import fleet_routes
 from tokenbus_frontend.http.protocol import HttpProtocol
 from tokenbus_frontend.pipeline.services import Services
+from tokenbus_frontend.pipeline.work import WorkRunner
 from tokenbus_frontend.server.app import make_app
 from tokenbus_frontend.server.processes import run_processes
+from tokenbus_frontend.server.routes import WORK
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_protocol.process import Stop, first_of, run_process
 from tokenbus_protocol.process.web import WebServer, admin_server, drop_stalled_clients, listen, probe_routes
@@ -63,6 +65,8 @@ class Frontend:
         self._stop = stop
         self._services = Services(settings)
         self._fleet = self._services.fleet
+        self._work = WorkRunner(self._services, WORK)
+        self._services.observer.sources.append(self._work.metrics)
         app = make_app(self._services, self._is_ready)
         self._server = WebServer(
             app,
@@ -101,7 +105,11 @@ class Frontend:
     async def _run_services(self) -> None:
         services = self._services
         await asyncio.gather(
-            self._fleet.run(), services.store_bus.connect(), services.gate.run(), services.names.run()
+            self._fleet.run(),
+            services.store_bus.connect(),
+            services.gate.run(),
+            services.names.run(),
+            self._work.run(),
         )
 
     def _end_open_requests(self) -> None:
@@ -119,5 +127,6 @@ class Frontend:
         await self._stop.drain.wait()
         seconds = self._settings.drain_seconds
         logger.info("Draining %d requests for up to %g s", self._server.open_requests, seconds)
+        await self._work.hand_over()
         self._server.should_exit = True
         await first_of(self._stop.hurry.wait(), timeout=seconds)

@@ -15,7 +15,7 @@ from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.http.websocket import WebSocket
 from tokenbus_frontend.http.writer import Writer
 from tokenbus_frontend.pipeline import Pipeline
-from tokenbus_frontend.pipeline.dialect import ErrorShape, GeneratingRoute, Route
+from tokenbus_frontend.pipeline.dialect import ErrorShape, GeneratingRoute, Route, Streamed
 from tokenbus_frontend.pipeline.services import Services
 from tokenbus_frontend.pipeline.socket_route import OpenTurn, SocketRoute, SocketTurn
 from tokenbus_frontend.request.errors import ApiError, internal_error, unavailable
@@ -46,7 +46,11 @@ class Endpoint:
             scope = pipeline.visit.scope
             # Half a deletion would leave stored text behind.
             with nullcontext() if route.method == "DELETE" else HangUpWatch(Connection.of(scope)):
-                result = await route.handle(Request(scope, receive), pipeline)
+                handled = await route.handle(Request(scope, receive), pipeline)
+                if isinstance(handled, Streamed):
+                    await handled.write(writer)
+                    return
+            result = handled
         if isinstance(result, Response):
             await writer.response(result)
         elif result is not None:

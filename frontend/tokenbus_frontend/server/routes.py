@@ -2,14 +2,19 @@
 
 from tokenbus_frontend import openapi
 from tokenbus_frontend.console import chat as console
-from tokenbus_frontend.dialects import anthropic, cohere, control, ollama, openai, responses, vllm
+from tokenbus_frontend.dialects import anthropic, batches, cohere, control, ollama, openai, responses, vllm
+from tokenbus_frontend.dialects.batches.run import BatchRunner
 from tokenbus_frontend.dialects.responses import websocket
+from tokenbus_frontend.dialects.responses.background.run import run_response
 from tokenbus_frontend.pipeline.dialect import Route
 from tokenbus_frontend.pipeline.socket_route import SocketRoute
+from tokenbus_frontend.pipeline.work import Handler
+from tokenbus_frontend.store.queue import Kind
 
 ROUTES: list[Route] = [
     *openai.ROUTES,
     *responses.ROUTES,
+    *batches.ROUTES,
     *anthropic.ROUTES,
     *ollama.ROUTES,
     *cohere.ROUTES,
@@ -19,3 +24,4 @@ ROUTES: list[Route] = [
     *console.ROUTES,
 ]
 SOCKET_ROUTES: list[SocketRoute] = [websocket.ROUTE]
+WORK: dict[Kind, Handler] = {"response": run_response, "batch": BatchRunner(ROUTES).run}

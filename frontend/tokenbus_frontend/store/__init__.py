@@ -1,1 +1,1 @@
-"""Stored responses, in JetStream, so that any frontend can go on with any conversation."""
+"""What must outlive a frontend, in JetStream: responses, spending, files and unfinished work."""

@@ -12,7 +12,6 @@ from datetime import datetime
 from tokenbus_frontend.request.memory import current_claim
 from tokenbus_frontend.store.stream import NO_MESSAGE, Reply, Stream
 
-_LARGEST_PIECE = 256 * 1024
 # Of a value as it is read: in base64, in pieces and whole.
 _COPIES = 3
 
@@ -32,9 +31,7 @@ class Blobs:
 
     async def put(self, key: str, data: bytes) -> list[int]:
         """Returns the sequence numbers of its messages."""
-        # Half, since a piece is read back in base64, inside JSON.
-        largest = min(self._stream.bus.client.max_payload // 2, _LARGEST_PIECE)
-        count = len(data) // largest + 1
+        count = len(data) // self._stream.piece_bytes + 1
         size = len(data) // count + 1
         rest = [(f"{key}.{count}-{at}", data[at * size : (at + 1) * size]) for at in range(1, count)]
         sequences = await asyncio.gather(*[self._stream.publish(*piece) for piece in rest])

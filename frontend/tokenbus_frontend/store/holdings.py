@@ -7,7 +7,6 @@ JetStream would drop the oldest records of anybody. So a second stream lists eac
 import asyncio
 import base64
 import contextlib
-import hashlib
 import math
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -17,6 +16,7 @@ import msgspec
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.store.blobs import Blobs
 from tokenbus_frontend.store.provision import SMALLEST
+from tokenbus_frontend.store.records import owner_tag
 from tokenbus_frontend.store.stream import NO_MESSAGE, Purpose, Reply, Stream
 
 _HOLDINGS = Purpose("holdings", "list of what each key stores", messages_per_subject=-1)
@@ -47,7 +47,7 @@ class Holdings:
         self._dropped = Counter[str]()
 
     def dropped_up_to(self, owner: str) -> int:
-        return self._dropped[_tag(owner)]
+        return self._dropped[owner_tag(owner)]
 
     @contextlib.asynccontextmanager
     async def saving(self, owner: str, size: int, marker: str, info: Reply) -> AsyncIterator[list[int]]:
@@ -66,7 +66,7 @@ class Holdings:
         # The response is stored. Without its entry, it only counts as nobody's.
         with contextlib.suppress(ApiError):
             entry = msgspec.json.encode(_Save(info["created"], sequences, marker))
-            await self._list.publish(f"{_tag(owner)}.{size_class}", entry)
+            await self._list.publish(f"{owner_tag(owner)}.{size_class}", entry)
 
     def _surplus(self, info: Reply, size: int) -> float:
         most = int(info["config"]["max_bytes"]) * (1 - _HEADROOM)
@@ -87,9 +87,8 @@ class Holdings:
                     break
 
     async def _held(self) -> Counter[str]:
-        info = await self._list.call("INFO", {"subjects_filter": f"{self._list.prefix}.>"})
         held = Counter[str]()
-        for subject, count in info["state"].get("subjects", {}).items():
+        for subject, count in (await self._list.count(">")).items():
             held[subject.split(".")[-2]] += count * _size_in(subject)
         return held
 
@@ -106,10 +105,6 @@ class Holdings:
             self._dropped[tag] = max(save.sequences)
         await self._list.delete([message["seq"]])
         return _size_in(message["subject"])
-
-
-def _tag(owner: str) -> str:
-    return hashlib.sha256(owner.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
 def _size_in(subject: str) -> int:

@@ -48,6 +48,11 @@ def key(owner: str, response_id: str, kind: Kind) -> str:
     return f"{hashlib.sha256(name).hexdigest()[:32]}.{kind}"
 
 
+def owner_tag(owner: str) -> str:
+    """Safe in a subject."""
+    return hashlib.sha256(owner.encode(errors="surrogatepass")).hexdigest()[:16]
+
+
 def pack(record: object) -> bytes:
     return bytes([VERSION]) + zlib.compress(msgspec.json.encode(record), 1)
 

@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import nats.errors
@@ -29,6 +30,7 @@ _SECONDS_ON_A_FAILING_SERVER = 5.0
 # A frozen or restarting server loses the connection before it has ignored this many requests in a row.
 _SILENCES_OF_A_STUCK_SERVER = 3
 _MOST_IN_FLIGHT = 64
+_LARGEST_PIECE = 256 * 1024
 
 # JetStream's error codes.
 NO_MESSAGE = (10037,)
@@ -36,6 +38,7 @@ _ALREADY_DELETED = (10037, 10043, 10057)
 _NOT_ENABLED = (10039, 10076)
 _LIMIT_REACHED = (10002, 10023)
 _WRITE_FAILED = 10077
+_NOT_THE_LAST = 10071
 
 _IF_FULL = "If its disk is full, make room and restart NATS"
 
@@ -51,9 +54,13 @@ class Purpose(NamedTuple):
     option: str = ""
     # A newer message replaces the oldest of its subject. -1 keeps all.
     messages_per_subject: int = 1
+    # How a 400 begins that says that it is turned off. Without this, a lack of JetStream is an outage.
+    when_off: str = ""
+    # What else its configuration has.
+    config: Mapping[str, str] = {}
 
 
-RESPONSES = Purpose("responses", "response store", "--store-max-bytes")
+RESPONSES = Purpose("responses", "response store", "--store-max-bytes", 1, "Responses are not stored here")
 
 
 class _Silence(TimeoutError):
@@ -63,8 +70,8 @@ class _Silence(TimeoutError):
 _FAILURES = (Refusal, nats.errors.Error, OSError)
 
 
-def store_disabled(reason: str) -> ApiError:
-    return ApiError(400, f"Responses are not stored here: {reason}", code="store_disabled")
+def store_disabled(reason: str, purpose: Purpose = RESPONSES) -> ApiError:
+    return ApiError(400, f"{purpose.when_off}: {reason}", code="store_disabled")
 
 
 class Stream:
@@ -89,6 +96,17 @@ class Stream:
         self._failed_at = self._moved_at = 0.0
         self._last_problem = ""
 
+    @property
+    def piece_bytes(self) -> int:
+        """The most data for one message. Half, since it is read back in base64, inside JSON."""
+        return min(self.bus.client.max_payload // 2, _LARGEST_PIECE)
+
+    async def exists(self) -> bool:
+        """Without making it, and without a second try."""
+        with contextlib.suppress(*_FAILURES):
+            self._is_open = bool(await self._api("INFO", {}))
+        return self._is_open
+
     async def is_available(self) -> bool:
         """Waits only until the first failure. From then on it looks again in the background."""
         if not self._is_open:
@@ -107,22 +125,31 @@ class Stream:
         reply = await self._persist(lambda: self._request(f"{self.prefix}.{key}", data))
         return int(reply["seq"])
 
+    async def publish_after(self, key: str, data: bytes, last: int) -> int:
+        """Only if `last` is the key's last message, or 0 and it has none. Otherwise returns 0."""
+        headers = {"Nats-Expected-Last-Subject-Sequence": str(last)}
+        publish = partial(self._request, f"{self.prefix}.{key}", data, headers)
+        return int((await self._persist(partial(_unless, (_NOT_THE_LAST,), publish))).get("seq", 0))
+
+    async def count(self, pattern: str) -> dict[str, int]:
+        """The messages of each key that fits."""
+        info = await self.call("INFO", {"subjects_filter": f"{self.prefix}.{pattern}"})
+        subjects = info["state"].get("subjects", {})
+        return {subject.removeprefix(f"{self.prefix}."): count for subject, count in subjects.items()}
+
+    async def add_consumer(self, name: str, config: Reply) -> None:
+        body = orjson.dumps({"stream_name": self.name, "config": {"durable_name": name, **config}})
+        await self._persist(
+            partial(self._request, f"$JS.API.CONSUMER.DURABLE.CREATE.{self.name}.{name}", body)
+        )
+
     async def delete(self, sequences: list[int]) -> None:
         for sequence in sequences:
             await self.call("MSG.DELETE", {"seq": sequence, "no_erase": True}, _ALREADY_DELETED)
 
     async def call(self, verb: str, body: Reply, absent: tuple[int, ...] = ()) -> Reply:
         """A call of JetStream's API. The error codes in `absent` give an empty reply."""
-
-        async def attempt() -> Reply:
-            try:
-                return await self._api(verb, body)
-            except Refusal as refusal:
-                if refusal.code in absent:
-                    return {}
-                raise
-
-        return await self._persist(attempt)
+        return await self._persist(partial(_unless, absent, partial(self._api, verb, body)))
 
     async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Every attempt is safe to repeat."""
@@ -199,7 +226,7 @@ class Stream:
         if self._is_open:
             return
         if not self._wanted_bytes:
-            raise store_disabled("--store-max-bytes is 0")
+            raise store_disabled(f"{self._purpose.option} is 0", self._purpose)
         # With a limit, since each of many waiters could otherwise take its turn at timing out.
         async with asyncio.timeout(2 * _REQUEST_SECONDS), self._opening:
             if not self._is_open:
@@ -218,6 +245,7 @@ class Stream:
             "max_msgs_per_subject": self._purpose.messages_per_subject,
             # It must never exceed `max_age`, which a later start may shorten.
             "duplicate_window": 10**9,
+            **self._purpose.config,
         }
         option = self._purpose.option or "its usual size"
         try:
@@ -231,7 +259,8 @@ class Stream:
             if self._was_open:
                 raise self._unavailable(f"NATS has turned JetStream off. {_IF_FULL}") from None
             cause = "NATS runs without JetStream. Start it with --jetstream"
-            raise store_disabled(cause) if self._purpose is RESPONSES else self._unavailable(cause) from None
+            purpose = self._purpose
+            raise store_disabled(cause, purpose) if purpose.when_off else self._unavailable(cause) from None
         if size < self._wanted_bytes and size != self.max_bytes:
             text = "The %s takes %d bytes, since JetStream has no room for %s (%d)"
             logger.warning(text, self._purpose.title, size, option, self._wanted_bytes)
@@ -240,12 +269,14 @@ class Stream:
     async def _api(self, verb: str, body: Reply) -> Reply:
         return await self._request(f"$JS.API.STREAM.{verb}.{self.name}", orjson.dumps(body) if body else b"")
 
-    async def _request(self, subject: str, data: bytes) -> Reply:
+    async def _request(self, subject: str, data: bytes, headers: dict[str, str] | None = None) -> Reply:
         async with self._slots:
             if not self.bus.client.is_connected:
                 raise ConnectionError("there is no connection to NATS")
             # A task of its own, because against a frozen server the client swallows cancellation.
-            request = asyncio.create_task(self.bus.client.request(subject, data, timeout=_RETRY_SECONDS))
+            request = asyncio.create_task(
+                self.bus.client.request(subject, data, _RETRY_SECONDS, headers=headers)
+            )
             request.add_done_callback(lambda done: done.cancelled() or done.exception())
             try:
                 if not (await asyncio.wait([request], timeout=_REQUEST_SECONDS))[0]:
@@ -256,6 +287,15 @@ class Stream:
         if "error" in reply:
             raise Refusal(reply["error"])
         return reply
+
+
+async def _unless(codes: tuple[int, ...], attempt: Callable[[], Awaitable[Reply]]) -> Reply:
+    try:
+        return await attempt()
+    except Refusal as refusal:
+        if refusal.code in codes:
+            return {}
+        raise
 
 
 def _is_missing(failure: Exception) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
-from tokenbus_frontend.store.stream import NO_MESSAGE, Purpose, Stream
+from tokenbus_frontend.store.stream import NO_MESSAGE, Purpose, Reply, Stream
 from tokenbus_protocol.messages import UsagePage
 from tokenbus_protocol.process.bus import Bus
 
@@ -22,8 +22,17 @@ class UsageStore:
         self.stream = Stream(bus, _MAX_AGE_SECONDS, _MAX_BYTES, _USAGE)
 
     async def save(self, page: UsagePage) -> None:
-        month, _, day = page.day.rpartition("-")
-        await self.stream.publish(f"{month}.{day}.{page.frontend}.{page.number}", msgspec.json.encode(page))
+        await self.stream.publish(_key(page), msgspec.json.encode(page))
+
+    async def save_if_later(self, page: UsagePage) -> None:
+        """For a page that several frontends may write."""
+        query = {"last_by_subj": f"{self.stream.prefix}.{_key(page)}"}
+        while True:
+            stored = (await self.stream.call("MSG.GET", query, NO_MESSAGE)).get("message", {"seq": 0})
+            if stored["seq"] and _page_in(stored).serial >= page.serial:
+                return
+            if await self.stream.publish_after(_key(page), msgspec.json.encode(page), stored["seq"]):
+                return
 
     async def pages(self, month: str, after: int = 0) -> AsyncIterator[tuple[int, UsagePage]]:
         """Those written since message `after`, each with its message's number."""
@@ -33,8 +42,17 @@ class UsageStore:
                 return
             after = message["seq"]
             try:
-                page = msgspec.json.decode(base64.b64decode(message.get("data", "")), type=UsagePage)
+                page = _page_in(message)
             except msgspec.DecodeError as error:
                 logger.warning("Passed over the unreadable usage page %r: %s", message["subject"], error)
             else:
                 yield after, page
+
+
+def _key(page: UsagePage) -> str:
+    month, _, day = page.day.rpartition("-")
+    return f"{month}.{day}.{page.frontend}.{page.number}"
+
+
+def _page_in(message: Reply) -> UsagePage:
+    return msgspec.json.decode(base64.b64decode(message.get("data", "")), type=UsagePage)

@@ -7,7 +7,7 @@ from tokenbus_frontend.dialects.responses.compaction import CompactFields, parse
 from tokenbus_frontend.dialects.responses.create import count_input_tokens, parse_response
 from tokenbus_frontend.dialects.responses.fields import ResponseFields
 from tokenbus_frontend.dialects.responses.items import InputField
-from tokenbus_frontend.pipeline.dialect import About, GeneratingRoute, PlainRoute, Route, refusing
+from tokenbus_frontend.pipeline.dialect import About, GeneratingRoute, PlainRoute, Route
 
 _BODY = (ResponseFields, InputField)
 _INPUT = {"model": MODEL, "input": QUESTION}
@@ -22,7 +22,10 @@ _COMPACT = About(
     reply=replies.Compacted,
     stream_media_type=None,
 )
-_RETRIEVE = About("Retrieve a stored response", reply=replies.Response)
+_RETRIEVE = About(
+    "Retrieve a response, or stream a background one", query=handlers.StreamQuery, reply=replies.Response
+)
+_CANCEL = About("Cancel a background response", reply=replies.Response)
 _DELETE = About("Delete a stored response", reply=replies.Deleted)
 _ITEMS = About("List a stored response's input items", query=handlers.PageQuery, reply=replies.ItemList)
 
@@ -38,5 +41,5 @@ ROUTES: list[Route] = [
     PlainRoute("GET", _paths("/{id}"), handlers.retrieve, error_body, _RETRIEVE),
     PlainRoute("DELETE", _paths("/{id}"), handlers.delete, error_body, _DELETE),
     PlainRoute("GET", _paths("/{id}/input_items"), handlers.list_input_items, error_body, _ITEMS),
-    PlainRoute("POST", _paths("/{id}/cancel"), handlers.cancel, error_body, refusing("cancelling")),
+    PlainRoute("POST", _paths("/{id}/cancel"), handlers.cancel, error_body, _CANCEL),
 ]

@@ -85,9 +85,7 @@ class ResponseEncoder(Encoder):
         return [without_logprobs(item.render()) for item in self._kept]
 
     def begin(self) -> bytes:
-        self._repeated = dumps(
-            {name: value for name, value in self._envelope.items() if name not in _CHANGING}
-        )[:-1]
+        self._render_repeated()
         response = self._response(self._announced)
         return self._response_frame("created", response) + self._response_frame("in_progress", response)
 
@@ -129,18 +127,20 @@ class ResponseEncoder(Encoder):
     def error(self, error: ApiError) -> bytes:
         if self._open is not None:
             self._open.status = "incomplete"
-        # The API documents the flat fields, but the SDKs raise only on the nested ones.
-        flat = {"code": error.code, "message": error.message, "param": error.field}
         code = "rate_limit_exceeded" if error.status == 429 else "server_error"
         failure = {"status": "failed", "store": False, "error": {"code": code, "message": error.message}}
         response = self._response(self._kept) | failure | {"completed_at": None, "incomplete_details": None}
         if self._fails_in_one_event:
             return self._response_frame("failed", response | {"output": self.output()})
-        notice = self._frame("error", flat | error_body(error))
+        notice = self._frame("error", error_notice(error))
         return notice + self._response_frame("failed", response) + _DONE
 
     def whole(self, answer: Answer, usage: Usage) -> Json:
         return self._final(usage, answer)
+
+    def _render_repeated(self) -> None:
+        repeated = {name: value for name, value in self._envelope.items() if name not in _CHANGING}
+        self._repeated = dumps(repeated)[:-1]
 
     def _turn(self, event: Event) -> bytes:
         """An event that is not a delta of the open item."""
@@ -234,3 +234,8 @@ class ResponseEncoder(Encoder):
         self._sequence += 1
         payload = dumps({"type": name, "sequence_number": self._sequence, **members}, self.gaps.stand_in)
         return b"event: %b\ndata: %b\n\n" % (name.encode(), payload)
+
+
+def error_notice(error: ApiError) -> Json:
+    """The API documents the flat fields, but the SDKs raise only on the nested ones."""
+    return {"code": error.code, "message": error.message, "param": error.field} | error_body(error)

@@ -23,7 +23,6 @@ from tokenbus_frontend.request.errors import invalid
 UNSUPPORTED: Unsupported = {
     **UNSUPPORTED_SAMPLING,
     **UNSUPPORTED_FORMATS,
-    "background": (False,),
     "chat_template": (),
     "context_management": (),
     "conversation": (),
@@ -84,6 +83,7 @@ class ResponseFields(SamplingFields, kw_only=True):
     structured_outputs: StructuredOutputs | None = None
     cache_salt: str | None = None
     include_reasoning: bool | None = None
+    background: bool | None = None
 
     @property
     def max_tokens_field(self) -> str:

@@ -1,4 +1,4 @@
-"""The routes that read or delete a stored response, and those that are refused."""
+"""The routes that read, cancel or delete a stored response."""
 
 from typing import Annotated, Literal
 
@@ -6,9 +6,11 @@ import msgspec
 from starlette.requests import Request
 
 from tokenbus_frontend.dialects.common.body import parse_query
+from tokenbus_frontend.dialects.responses.background import requests as background
+from tokenbus_frontend.dialects.responses.item_ids import is_background
 from tokenbus_frontend.pipeline import Pipeline
-from tokenbus_frontend.pipeline.dialect import Json
-from tokenbus_frontend.request.errors import ApiError, invalid, unsupported
+from tokenbus_frontend.pipeline.dialect import Json, Streamed
+from tokenbus_frontend.request.errors import ApiError, invalid
 
 
 class PageQuery(msgspec.Struct):
@@ -18,27 +20,40 @@ class PageQuery(msgspec.Struct):
     before: str = ""
 
 
-async def retrieve(request: Request, pipeline: Pipeline) -> Json:
-    reason = "is not supported: a stream cannot be resumed. Retrieve the finished response instead"
-    if request.query_params.get("stream", "false").lower() not in ("false", "0"):
-        raise unsupported("stream", reason)
-    if "starting_after" in request.query_params:
-        raise unsupported("starting_after", reason)
-    return await pipeline.store.response(pipeline.visit.owner, request.path_params["id"])
+class StreamQuery(msgspec.Struct):
+    stream: bool = False
+    starting_after: Annotated[int, msgspec.Meta(ge=-1)] = -1
+
+
+async def retrieve(request: Request, pipeline: Pipeline) -> Json | Streamed:
+    query, id = parse_query(request, StreamQuery), request.path_params["id"]
+    if query.stream:
+        return await background.stream(pipeline, id, query.starting_after)
+    if query.starting_after >= 0:
+        raise invalid("starting_after", "needs `stream=true`")
+    return await background.current(pipeline, id)
 
 
 async def delete(request: Request, pipeline: Pipeline) -> Json:
     id = request.path_params["id"]
-    await pipeline.store.delete(pipeline.visit.owner, id)
+    if (journal := await background.stop(pipeline, id)) is not None:
+        await journal.delete()
+    try:
+        await pipeline.store.delete(pipeline.visit.owner, id)
+    except ApiError as error:
+        if journal is None or error.status != 404:
+            raise
     return {"id": id, "object": "response.deleted", "deleted": True}
 
 
 async def list_input_items(request: Request, pipeline: Pipeline) -> Json:
     """Every item that the model was given, those of earlier turns included."""
-    query = parse_query(request, PageQuery)
-    history = await pipeline.store.history(pipeline.visit.owner, request.path_params["id"])
-    history.turns[-1].output = []
-    items = _with_unique_ids(history.items)[:: 1 if query.order == "asc" else -1]
+    query, id = parse_query(request, PageQuery), request.path_params["id"]
+    if (items := await background.unfinished_input(pipeline, id)) is None:
+        history = await pipeline.store.history(pipeline.visit.owner, id)
+        history.turns[-1].output = []
+        items = history.items
+    items = _with_unique_ids(items)[:: 1 if query.order == "asc" else -1]
     if query.after:
         items = items[_position(items, query.after, "after") + 1 :]
     if query.before:
@@ -50,8 +65,11 @@ async def list_input_items(request: Request, pipeline: Pipeline) -> Json:
 
 
 async def cancel(request: Request, pipeline: Pipeline) -> Json:
-    message = "Only background responses can be cancelled, and they are not supported. Hang up instead"
-    raise ApiError(400, message, code="unsupported_operation")
+    if not is_background(id := request.path_params["id"]):
+        message = "Only a background response can be cancelled. For any other, hang up"
+        raise ApiError(400, message, code="unsupported_operation")
+    await background.stop(pipeline, id)
+    return await background.current(pipeline, id)
 
 
 async def compact(request: Request, pipeline: Pipeline) -> Json:

@@ -14,6 +14,12 @@ _PREFIXES = {
 _ITEM_ID = re.compile(r"[a-z]+_([0-9a-f]{32})[io][0-9]+")
 
 RESPONSE_PREFIX = "resp_"
+# So that no other response costs a look for its journal.
+BACKGROUND_PREFIX = "resp_ba000000"
+
+
+def is_background(response_id: str) -> bool:
+    return response_id.startswith(BACKGROUND_PREFIX)
 
 
 def item_id(response_id: str, kind: str, index: int, *, is_input: bool = False) -> str:

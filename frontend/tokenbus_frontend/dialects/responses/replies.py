@@ -99,11 +99,11 @@ class Response(TypedDict):
     object: Literal["response"]
     created_at: int
     completed_at: int | None
-    status: Literal["completed", "incomplete"]
-    error: None
+    status: Literal["completed", "incomplete", "queued", "in_progress", "failed", "cancelled"]
+    error: dict[str, str] | None
     incomplete_details: dict[str, str] | None
     output: list[MessageItem | ReasoningItem | FunctionCallItem | CustomCallItem | _BuiltInCallItem]
-    usage: Usage
+    usage: Usage | None
     store: bool
     model: str
     instructions: str | None

@@ -67,6 +67,8 @@ class Turn:
             raise ApiError(400, message, code="steering_not_supported")
         if fields.type != "response.create":
             raise unsupported("type", f"is {fields.type[:50]!r}, but only `response.create` is supported")
+        if body.get("background"):
+            raise unsupported("background", "is not supported on a WebSocket. Use POST /v1/responses")
         self._previous, is_warm_up = fields.previous_response_id, fields.generate is False
         request, self._exchange = parse_exchange(body | {"stream": True}, needs_input=not is_warm_up)
         if (remembered := self._memory.find(self._previous)) is not None:
