@@ -65,16 +65,16 @@ def test_it_gives_what_an_ordinary_request_does_to_every_reader_on_every_fronten
 
 def test_it_is_polled_and_continued_as_any_stored_response(site):
     first, second = map(client_of, site.frontends)
-    opening = first.responses.create(model="m", input=tool_model.script("One"))
+    opening = first.responses.create(model="m", input="Hi", max_output_tokens=2)
     queued = first.responses.create(**LONG, previous_response_id=opening.id, background=True)
     assert (queued.status, queued.background, queued.output, queued.usage) == ("queued", True, [], None)
     wait_until(lambda: second.responses.retrieve(queued.id).status == "in_progress")
     items = second.responses.input_items.list(queued.id).data
     assert len(items) == 3
     done = ended_response(second, queued.id)
-    assert (done.status, done.output_text, done.background) == ("completed", "One", True)
+    assert (done.status, done.usage.output_tokens, done.background) == ("incomplete", 800, True)
     assert second.responses.input_items.list(queued.id).data == items
-    later = first.responses.create(model="m", input="And?", previous_response_id=done.id)
+    later = first.responses.create(model="m", input="And?", previous_response_id=done.id, max_output_tokens=2)
     assert len(first.responses.input_items.list(later.id).data) == 5
     assert first.responses.cancel(done.id) == done
 
@@ -183,7 +183,7 @@ def test_no_other_key_can_see_or_stop_it(site):
 
 
 def test_what_the_engine_refuses_later_is_a_failed_response(site):
-    content = [{"type": "input_image", "image_url": "data:image/png;base64,AAAA"}]
+    content = [{"type": "input_image", "image_url": url_of(picture("red")[:60])}]
     body = {"input": [{"role": "user", "content": content}], "background": True, "stream": True}
     *_, notice, failed = events_in(post(site.frontend, **body))
     response = client_of(site.frontends[1]).responses.retrieve(failed["response"]["id"])

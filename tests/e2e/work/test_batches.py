@@ -198,8 +198,7 @@ def test_a_batch_stops_at_its_keys_budget(site):
     _, errors = results_of(client, batch)
     assert {each["response"]["body"]["error"]["code"] for each in errors.values()} == {"insufficient_quota"}
     assert 1900 <= batch.usage.total_tokens <= 2200
-    with pytest.raises(openai.RateLimitError, match="insufficient_quota"):
-        begin_batch(client, CLEAN)
+    assert ended_batch(client, begin_batch(client, slow_lines(1))).request_counts.failed == 1
 
 
 def test_a_batch_stops_when_its_key_is_revoked(site):
