@@ -14,7 +14,6 @@ from tokenbus_protocol.job import Job
 def use_connector(arguments: Any, role: str) -> None:
     """NIXL, unless the operator chose another."""
     from vllm.config import KVTransferConfig
-    from vllm.utils.network_utils import get_open_port
 
     if arguments.kv_transfer_config is None:
         if find_spec("nixl") is None:
@@ -22,9 +21,23 @@ def use_connector(arguments: Any, role: str) -> None:
         kv_role = "kv_producer" if role == "prefill" else "kv_consumer"
         arguments.kv_transfer_config = KVTransferConfig(kv_connector="NixlConnector", kv_role=kv_role)
     # vLLM's defaults reach no other machine, and clash between two workers on one.
-    os.environ.setdefault("VLLM_NIXL_SIDE_CHANNEL_PORT", str(get_open_port()))
+    if "VLLM_NIXL_SIDE_CHANNEL_PORT" not in os.environ:
+        os.environ["VLLM_NIXL_SIDE_CHANNEL_PORT"] = str(held_port())
     if "VLLM_NIXL_SIDE_CHANNEL_HOST" not in os.environ:
         os.environ["VLLM_NIXL_SIDE_CHANNEL_HOST"] = socket.gethostbyname(socket.gethostname())
+
+
+def held_port() -> int:
+    """vLLM listens on it only once the model has loaded, and hangs if a connection has taken it meanwhile.
+
+    A socket that is bound for good, but does not listen, keeps it from all who ask for any free port.
+    """
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("", 0))
+    port: int = holder.getsockname()[1]
+    holder.detach()
+    return port
 
 
 def transfer_arguments(job: Job) -> dict[str, Any]:
