@@ -2,7 +2,7 @@
 
 import uuid
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -12,6 +12,7 @@ from tokenbus_frontend.dialects.cohere.messages import ChatMessage, parse_messag
 from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.openai_tools import FunctionTool, parse_tools
+from tokenbus_frontend.dialects.common.urgency import priority_of
 from tokenbus_frontend.pipeline.dialect import Call, Json
 from tokenbus_frontend.request import Conversation, GenerationRequest, Sampling, Toolset
 from tokenbus_frontend.request.errors import unsupported
@@ -59,6 +60,7 @@ class ChatFields(msgspec.Struct, kw_only=True):
     logprobs: bool | None = None
     chat_template_kwargs: Json | None = None
     cache_salt: str | None = None
+    priority: Any = None
 
 
 def parse_chat(body: Json) -> Call:
@@ -76,6 +78,7 @@ def parse_chat(body: Json) -> Call:
         grammar=_grammar(fields.response_format),
         logprobs=0 if fields.logprobs else None,
         cache_salt=fields.cache_salt,
+        priority=priority_of(fields.priority),
         api_defaults={"temperature": 0.3, "top_p": 0.75},
         spelling=_SPELLING,
     )

@@ -3,13 +3,14 @@
 import base64
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from tokenbus_frontend.dialects.cohere.replies import meta_for
 from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, refuse_unsupported
 from tokenbus_frontend.dialects.common.ids import new_id
+from tokenbus_frontend.dialects.common.urgency import priority_of
 from tokenbus_frontend.dialects.common.vectors import VectorEncoder, json_in_pieces, vectors_of
 from tokenbus_frontend.generation.answer import Answer
 from tokenbus_frontend.pipeline.dialect import Call, Json, Progress
@@ -46,6 +47,7 @@ class EmbedTextsFields(msgspec.Struct, kw_only=True):
     output_dimension: int | None = None
     truncate: Literal["NONE", "START", "END"] | None = None
     max_tokens: int | None = None
+    priority: Any = None
 
 
 def parse_embed(body: Json) -> Call:
@@ -67,6 +69,7 @@ def parse_embed(body: Json) -> Call:
         sampling=Sampling(),
         task=task,
         numbered_prompts=True,
+        priority=priority_of(fields.priority),
         spelling=_SPELLING,
     )
     return Call(request, partial(EmbedEncoder, set(fields.embedding_types or ["float"])))

@@ -7,6 +7,7 @@ import msgspec
 from tokenbus_frontend.dialects.common.body import Unsupported
 from tokenbus_frontend.dialects.common.end_user import end_user
 from tokenbus_frontend.dialects.common.ids import new_id
+from tokenbus_frontend.dialects.common.urgency import is_flex, priority_of
 from tokenbus_frontend.generation.answer import Answer
 from tokenbus_frontend.request import GenerationRequest, PromptSource, Sampling
 from tokenbus_frontend.request.events import Classification
@@ -33,6 +34,8 @@ class ClassifyingFields(msgspec.Struct, kw_only=True):
     use_activation: bool | None = None
     cache_salt: str | None = None
     user: Any = None
+    priority: Any = None
+    service_tier: Any = None
 
     def request(
         self, id_prefix: str, task: Classify, prompts: list[PromptSource], spelling: dict[str, str]
@@ -45,6 +48,8 @@ class ClassifyingFields(msgspec.Struct, kw_only=True):
             task=task,
             cache_salt=self.cache_salt,
             user=end_user(self.user),
+            is_flex=is_flex(self.service_tier),
+            priority=priority_of(self.priority),
             numbered_prompts=len(prompts) > 1,
             spelling=spelling,
         )

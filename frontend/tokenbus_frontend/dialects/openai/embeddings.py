@@ -12,6 +12,7 @@ from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, re
 from tokenbus_frontend.dialects.common.end_user import end_user
 from tokenbus_frontend.dialects.common.ids import new_id
 from tokenbus_frontend.dialects.common.raw_prompts import raw_prompts
+from tokenbus_frontend.dialects.common.urgency import is_flex, priority_of
 from tokenbus_frontend.dialects.common.vectors import VectorEncoder, json_in_pieces, vectors_of
 from tokenbus_frontend.generation.answer import Answer
 from tokenbus_frontend.pipeline.dialect import Call, Json, Progress
@@ -41,6 +42,8 @@ class EmbeddingFields(msgspec.Struct, kw_only=True):
     use_activation: bool | None = None
     cache_salt: str | None = None
     user: Any = None
+    priority: Any = None
+    service_tier: Any = None
 
 
 def parse_embeddings(body: Json) -> Call:
@@ -56,6 +59,8 @@ def parse_embeddings(body: Json) -> Call:
         add_special_tokens=fields.add_special_tokens,
         cache_salt=fields.cache_salt,
         user=end_user(fields.user),
+        is_flex=is_flex(fields.service_tier),
+        priority=priority_of(fields.priority),
         numbered_prompts=prompts is fields.input,
         spelling={"prompt": "input"},
     )

@@ -127,7 +127,10 @@ class ChoicesEncoder(Encoder):
 
     def _envelope(self, kind: str) -> Json:
         request = self.progress.request
-        return {"id": request.id, "object": kind, "created": self._created, "model": request.model}
+        envelope = {"id": request.id, "object": kind, "created": self._created, "model": request.model}
+        if request.is_flex:
+            envelope["service_tier"] = "flex"
+        return envelope
 
     def _details(self, entries: Logprobs | None, ids: list[int], finish: Finish | None) -> Json:
         logprobs = None if entries is None else self.render_logprobs(entries)

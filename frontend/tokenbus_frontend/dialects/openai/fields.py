@@ -6,6 +6,7 @@ from tokenbus_frontend.dialects.common import ranges
 from tokenbus_frontend.dialects.common.end_user import end_user
 from tokenbus_frontend.dialects.common.openai_formats import ResponseFormat, StructuredOutputs, parse_grammar
 from tokenbus_frontend.dialects.common.openai_usage import StreamOptions
+from tokenbus_frontend.dialects.common.urgency import is_flex, priority_of
 from tokenbus_frontend.dialects.openai.beam_fields import BeamFields
 from tokenbus_frontend.request import GenerationRequest, PromptSource
 
@@ -27,6 +28,8 @@ class GenerationFields(BeamFields, kw_only=True):
     prompt_logprobs: ranges.Alternatives | None = None
     truncate_prompt_tokens: int | None = None
     truncation_side: Literal["left", "right"] | None = None
+    priority: Any = None
+    service_tier: Any = None
 
     def request(self, id: str, prompts: list[PromptSource], spelling: dict[str, str]) -> GenerationRequest:
         grammar_field = "response_format" if self.structured_outputs is None else "structured_outputs"
@@ -47,5 +50,7 @@ class GenerationFields(BeamFields, kw_only=True):
             add_special_tokens=self.add_special_tokens,
             cache_salt=self.cache_salt,
             user=end_user(self.safety_identifier, self.user),
+            is_flex=is_flex(self.service_tier),
+            priority=priority_of(self.priority),
             spelling={"max_tokens": self.max_tokens_field, "grammar": grammar_field, **spelling},
         )

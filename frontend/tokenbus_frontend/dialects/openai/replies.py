@@ -25,6 +25,7 @@ class _Envelope(TypedDict):
     created: int
     model: str
     usage: Usage
+    service_tier: NotRequired[Literal["flex"]]
 
 
 class CustomInput(TypedDict):

@@ -43,7 +43,7 @@ def envelope(exchange: Exchange, request: GenerationRequest, job: Job | None = N
         "reasoning": {"effort": fields.effort, "summary": fields.summary},
         "background": False,
         "truncation": fields.truncation or "disabled",
-        "service_tier": "default",
+        "service_tier": "flex" if request.is_flex else "default",
         "metadata": fields.metadata or {},
         "prompt_cache_key": fields.prompt_cache_key,
         "safety_identifier": fields.safety_identifier,

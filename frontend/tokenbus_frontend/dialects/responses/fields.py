@@ -1,6 +1,6 @@
 """The fields of a request for a response, other than `input`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -15,6 +15,7 @@ from tokenbus_frontend.dialects.common.openai_formats import (
     parse_grammar,
 )
 from tokenbus_frontend.dialects.common.openai_sampling import UNSUPPORTED_SAMPLING, SamplingFields
+from tokenbus_frontend.dialects.common.urgency import is_flex, priority_of
 from tokenbus_frontend.dialects.responses.tools import Choice, ToolFields
 from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request import Conversation, GenerationRequest
@@ -84,6 +85,8 @@ class ResponseFields(SamplingFields, kw_only=True):
     structured_outputs: StructuredOutputs | None = None
     cache_salt: str | None = None
     include_reasoning: bool | None = None
+    priority: Any = None
+    service_tier: Any = None
 
     @property
     def max_tokens_field(self) -> str:
@@ -117,6 +120,8 @@ class ResponseFields(SamplingFields, kw_only=True):
             logprobs=(self.top_logprobs or 0) if wants_logprobs else None,
             cache_salt=self.cache_salt,
             user=end_user(self.safety_identifier, self.user),
+            is_flex=is_flex(self.service_tier),
+            priority=priority_of(self.priority),
             include_reasoning=self.include_reasoning is not False,
             spelling={
                 "max_tokens": self.max_tokens_field,

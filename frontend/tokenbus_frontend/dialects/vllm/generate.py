@@ -6,6 +6,7 @@ from tokenbus_frontend.dialects.common.body import Unsupported, parse_fields, re
 from tokenbus_frontend.dialects.common.ids import new_id
 from tokenbus_frontend.dialects.common.openai_formats import parse_grammar
 from tokenbus_frontend.dialects.common.openai_sampling import ONLY_CHAT_AND_COMPLETIONS, UNSUPPORTED_SAMPLING
+from tokenbus_frontend.dialects.common.urgency import is_flex, priority_of
 from tokenbus_frontend.dialects.vllm.generate_encoder import ID_PREFIX, GenerateEncoder
 from tokenbus_frontend.dialects.vllm.generate_fields import GenerateFields, SamplingParams
 from tokenbus_frontend.pipeline import Pipeline
@@ -59,6 +60,8 @@ def parse_generate(body: Json) -> Call:
         logprobs_cover="all",
         echo=params.prompt_logprobs is not None,
         cache_salt=fields.cache_salt,
+        is_flex=is_flex(fields.service_tier),
+        priority=priority_of(fields.priority),
         spelling=_SPELLING,
     )
     return Call(request, partial(GenerateEncoder, fields), partial(_default_to_only_model, request))

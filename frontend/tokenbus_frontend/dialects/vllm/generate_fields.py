@@ -1,6 +1,6 @@
 """The body of a token-in, token-out request."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -31,3 +31,5 @@ class GenerateFields(msgspec.Struct, kw_only=True):
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     cache_salt: str | None = None
+    priority: Any = None
+    service_tier: Any = None
