@@ -7,6 +7,7 @@ from typing import Any
 
 from tokenbus.settings import StatusSettings
 from tokenbus.table import table
+from tokenbus_protocol.messages import Heartbeat
 from tokenbus_protocol.process.survey import survey
 
 Report = dict[str, Any]
@@ -17,9 +18,14 @@ WORKER_FIELDS = ("worker", "names", "card", "state", "running", "capacity", "hos
 
 def run_status(settings: StatusSettings) -> int:
     heartbeats = asyncio.run(survey(settings))
-    report = build_report([{field: getattr(each, field) for field in WORKER_FIELDS} for each in heartbeats])
+    report = build_report([_describe(heartbeat) for heartbeat in heartbeats])
     print(json.dumps(report, indent=2) if settings.json else format_report(report, settings.namespace))
     return 0
+
+
+def _describe(heartbeat: Heartbeat) -> dict[str, Any]:
+    fields = {field: getattr(heartbeat, field) for field in WORKER_FIELDS}
+    return fields | {"running": heartbeat.running + heartbeat.flex_jobs}
 
 
 def build_report(workers: Sequence[dict[str, Any]]) -> Report:

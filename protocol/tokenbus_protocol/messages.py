@@ -33,6 +33,7 @@ class Heartbeat(Message):
     capacity: int
     # "serving", "pausing", "paused" or "draining". Only a worker that is serving gets new requests.
     state: str
+    # These two leave out flex jobs, so that a frontend of any release sees their slots as free.
     running: int
     running_by_frontend: dict[str, int] = {}
     host: str = ""
@@ -51,6 +52,12 @@ class Heartbeat(Message):
     pause: str | None = None
     # The digests of the adapters in its engine's memory.
     warm: list[str] = []
+    # None if it cannot tell flex jobs from others.
+    flex_by_frontend: dict[str, int] | None = None
+
+    @property
+    def flex_jobs(self) -> int:
+        return sum((self.flex_by_frontend or {}).values())
 
 
 class Direct(Message):
@@ -99,6 +106,11 @@ class Submit(Message):
     card: str = ""
     # Likewise the stamp of its weights.
     weights: int | None = None
+    # It gets only a spare slot, admitted or not, and is handed back as "busy" when another job needs that.
+    is_flex: bool = False
+    # A full worker likewise hands back a job of the same key whose `priority` is a higher number.
+    owner: str = ""
+    priority: int = 0
 
 
 class Cancel(Message):
@@ -155,9 +167,11 @@ class Step(Message):
 
     worker: str
     slices: list[Slice]
-    # The jobs that the worker runs for other frontends, and how many frontends those are.
+    # The jobs that the worker runs for other frontends, and how many frontends those are. Flex counts apart.
     other_jobs: int = 0
     other_frontends: int = 0
+    other_flex_jobs: int = 0
+    other_flex_frontends: int = 0
 
 
 class CacheUpdate(Message):

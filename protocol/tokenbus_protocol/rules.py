@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from tokenbus_protocol.card import ModelCard
+from tokenbus_protocol.job import Job
 from tokenbus_protocol.messages import Message
 
 TICK_SECONDS = 0.05
@@ -27,6 +28,17 @@ def has_room(capacity: int, own_jobs: int, other_jobs: int, other_frontends: int
     each one as it frees, and a newcomer would starve.
     """
     return own_jobs + other_jobs < capacity or own_jobs < max(1, capacity // (other_frontends + 1))
+
+
+def has_room_for_flex(spare_slots: int, own_jobs: int, other_jobs: int, other_frontends: int) -> bool:
+    """As `has_room`, among flex jobs and the slots that others leave. An equal share may be none."""
+    return own_jobs + other_jobs < spare_slots or own_jobs < spare_slots // (other_frontends + 1)
+
+
+def can_be_set_aside(job: Job) -> bool:
+    """A sampler with state would have to repeat every token first, which not every engine can do exactly."""
+    has_state = job.grammar or job.presence_penalty or job.frequency_penalty or job.bad_words
+    return job.task != "generate" or not (has_state or (job.seed is not None and job.temperature > 0))
 
 
 def covers(card: ModelCard, other: ModelCard) -> bool:

@@ -142,11 +142,22 @@ class Frontend(Node):
             self.roster.add_card(digest, each)
         self.every(TICK_SECONDS, self.tracker.tick)
 
-    def order(self, tokens=10, n=1, prompt=(1, 2, 3), batch=1, digest="card", owner="", **fields):
+    def order(
+        self,
+        tokens=10,
+        n=1,
+        prompt=(1, 2, 3),
+        batch=1,
+        digest="card",
+        owner="",
+        is_flex=False,
+        priority=0,
+        **fields,
+    ):
         prompts = [[list(prompt)] for _ in range(batch)]
         jobs = [Job(prompt=each, max_tokens=tokens, **fields) for each in prompts for _ in range(n)]
         order = Order("request", jobs)
-        order.owner = owner
+        order.owner, order.is_flex, order.priority = owner, is_flex, priority
         self.placement.open(order, self.roster.pools[digest], self.world.now)
         return order
 

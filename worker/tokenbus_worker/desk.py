@@ -28,6 +28,7 @@ from tokenbus_protocol.subjects import Subjects
 from tokenbus_worker.adapters import Adapters
 from tokenbus_worker.cache_reporter import CacheReporter
 from tokenbus_worker.engines.base import Engine
+from tokenbus_worker.precedence import gives_way_to
 from tokenbus_worker.run import Run
 
 if TYPE_CHECKING:
@@ -48,8 +49,13 @@ class _Account:
         self.heard = 0.0
         self.expects_jobs_until = 0.0
         self.runs: dict[int, Run] = {}
+        self.flex_jobs = 0
         self.slices: list[Slice] = []
         self._desk = desk
+
+    @property
+    def ordinary_jobs(self) -> int:
+        return len(self.runs) - self.flex_jobs
 
     def post(self, news: Slice) -> None:
         if not self.slices:
@@ -58,6 +64,7 @@ class _Account:
 
     def release(self, run: Run) -> None:
         del self.runs[run.request]
+        self.flex_jobs -= run.is_flex
         self._desk.count_end(run)
 
 
@@ -73,6 +80,8 @@ class Desk:
         call_soon: Callable[[Callable[[], None]], object],
     ) -> None:
         self.running = 0
+        # Of those that are running.
+        self.flex_jobs = 0
         self.is_serving = True
         self.outcomes = Counter[str]()
         self.adapters = Adapters()
@@ -91,7 +100,8 @@ class Desk:
         self._accounts: dict[str, _Account] = {}
         self._unflushed: list[_Account] = []
         self._announced = -rules.HEARTBEAT_SECONDS
-        self._was_full = False
+        # The highest `_fullness` since the last heartbeat.
+        self._fullest = 0
 
     @property
     def generated_tokens(self) -> int:
@@ -141,7 +151,7 @@ class Desk:
             elif silence > _FORGET_FRONTEND_SECONDS:
                 del self._accounts[account.frontend]
         self._cache.tick()
-        has_opened = self._was_full and self.running < self.identity.capacity
+        has_opened = self._fullness() < self._fullest
         if has_opened or now - self._announced >= rules.HEARTBEAT_SECONDS:
             self.announce()
 
@@ -161,14 +171,16 @@ class Desk:
 
     def announce(self) -> None:
         self._announced = self._clock()
-        self._was_full = self.running >= self.identity.capacity
+        self._fullest = self._fullness()
+        accounts = self._accounts.items()
         heartbeat = msgspec.structs.replace(
             self.identity,
             state=self.identity.state if self.is_serving else "draining",
             warm=list(self.adapters.warm),
-            running=self.running,
+            running=self.running - self.flex_jobs,
             cache_serial=self._cache.serial,
-            running_by_frontend={name: len(each.runs) for name, each in self._accounts.items() if each.runs},
+            running_by_frontend={name: each.ordinary_jobs for name, each in accounts if each.ordinary_jobs},
+            flex_by_frontend={name: each.flex_jobs for name, each in accounts if each.flex_jobs},
         )
         self._send(self._subjects.heartbeats, heartbeat)
 
@@ -194,6 +206,7 @@ class Desk:
 
     def count_end(self, run: Run) -> None:
         self.running -= 1
+        self.flex_jobs -= run.is_flex
         self.outcomes[run.outcome] += 1
         self._tokens_of_ended += run.generated
         if run.adapter:
@@ -204,15 +217,19 @@ class Desk:
     def _start(self, account: _Account, submit: Submit) -> None:
         if earlier := account.runs.get(submit.request):
             earlier.abort()
-        has_room = rules.has_room(self.identity.capacity, len(account.runs), *self._others(account))
+        has_room = self._has_room(account, submit)
         run = account.runs[submit.request] = Run(submit, account.post, account.release)
         self.running += 1
+        if run.is_flex:
+            self.flex_jobs += 1
+            account.flex_jobs += 1
         if self.spans is not None:
             self.spans.started(run, submit)
-        self._was_full |= self.running >= self.identity.capacity
+        if self.running >= self.identity.capacity:
+            self._fullest = max(self._fullest, self._fullness())
         if not self._is_meant_for_now(submit):
             run.end(Fault("draining"))
-        elif not (has_room or submit.admitted):
+        elif not (self._make_way(run, has_room) or has_room):
             run.end(Fault("busy"))
         else:
             if submit.job.adapter:
@@ -223,6 +240,28 @@ class Desk:
             except Exception as error:
                 logger.exception("The engine could not take a job")
                 run.fail(type(error).__name__)
+
+    def _has_room(self, account: _Account, submit: Submit) -> bool:
+        capacity = self.identity.capacity
+        if submit.is_flex:
+            spare_slots = capacity - (self.running - self.flex_jobs)
+            return rules.has_room_for_flex(spare_slots, account.flex_jobs, *self._other_flex(account))
+        return submit.admitted or rules.has_room(capacity, account.ordinary_jobs, *self._others(account))
+
+    def _make_way(self, newcomer: Run, is_within_share: bool) -> bool:
+        """Hand back the jobs that it should not wait for in the engine. Returns whether there were any."""
+        before = self.running
+        while self.running > self.identity.capacity:
+            by_frontend = [account.runs.values() for account in self._accounts.values()]
+            if (run := gives_way_to(newcomer, by_frontend, is_within_share)) is None:
+                break
+            run.abort(Fault("busy"))
+        return self.running < before
+
+    def _fullness(self) -> int:
+        """1 with no free slot, and 2 if flex jobs hold none of them either."""
+        capacity = self.identity.capacity
+        return (self.running >= capacity) + (self.running - self.flex_jobs >= capacity)
 
     def _is_meant_for_now(self, submit: Submit) -> bool:
         """The frontend chose this worker by what it last heard."""
@@ -249,10 +288,19 @@ class Desk:
         for account in accounts:
             slices, account.slices = account.slices, []
             step = Step(self.identity.worker, slices, *self._others(account))
+            if self.flex_jobs:
+                step.other_flex_jobs, step.other_flex_frontends = self._other_flex(account)
             self._send(self._subjects.frontend(account.frontend), step)
 
     def _others(self, account: _Account) -> tuple[int, int]:
-        jobs = self.running - len(account.runs)
+        jobs = self.running - self.flex_jobs - len(account.runs) + account.flex_jobs
         if not jobs:
             return 0, 0
-        return jobs, sum(1 for other in self._accounts.values() if other.runs and other is not account)
+        accounts = self._accounts.values()
+        return jobs, sum(
+            1 for other in accounts if len(other.runs) > other.flex_jobs and other is not account
+        )
+
+    def _other_flex(self, account: _Account) -> tuple[int, int]:
+        frontends = sum(1 for other in self._accounts.values() if other.flex_jobs and other is not account)
+        return self.flex_jobs - account.flex_jobs, frontends

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from tokenbus_protocol.job import PromptReport, Scores
 from tokenbus_protocol.messages import Fault, Slice, Submit
+from tokenbus_protocol.rules import can_be_set_aside
 from tokenbus_worker.engines.base import Cancel
 
 OUTCOMES = ("finished", "cancelled", "refused", "busy", "draining", "failed", "crashed")
@@ -19,17 +20,23 @@ class Run:
         "adapter",
         "attempt",
         "cancel",
+        "is_flex",
         "is_open",
         "outcome",
+        "owner",
         "position",
+        "priority",
         "request",
         "resumed",
+        "resumes_cheaply",
     )
 
     def __init__(self, submit: Submit, post: Callable[[Slice], None], release: Callable[["Run"], None]):
         self.request = submit.request
         self.attempt = submit.attempt
         self.position = self.resumed = len(submit.resumed)
+        self.is_flex, self.owner, self.priority = submit.is_flex, submit.owner, submit.priority
+        self.resumes_cheaply = can_be_set_aside(submit.job)
         self.is_open = True
         self.outcome = ""
         # Its digest, once the engine has the job.

@@ -55,7 +55,7 @@ def _merge(tables: list[list[Json]], key: str, counts: list[str]) -> list[Json]:
 
 
 def _queued_by_name(fleet: Fleet) -> Counter[str]:
-    queued = Counter(fleet.waiters)
+    queued = fleet.waiters + fleet.flex_waiters
     for pool in fleet.roster.pools.values():
         waiting = sum(order.is_waiting for order in pool.open_orders)
         queued.update(dict.fromkeys(pool.card.names, waiting))
@@ -69,7 +69,7 @@ def _describe_worker(peer: Peer, has_card: bool) -> Json:
         "worker": peer.id,
         "names": heartbeat.names + [each.name for each in peer.applied.values() if each.name and each.value],
         "state": "draining" if not peer.is_serving else state if has_card else "joining",
-        "running": len(peer.tickets) + peer.other_jobs,
+        "running": len(peer.tickets) + peer.other_jobs + peer.other_flex_jobs,
         "capacity": peer.capacity,
         "host": heartbeat.host,
         "engine": heartbeat.engine,

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import logging
+import math
 import random
 import time
 from collections import ChainMap, Counter
@@ -14,7 +15,7 @@ from tokenbus_frontend.fleet.director import Director
 from tokenbus_frontend.fleet.listing import Listing, listing_of
 from tokenbus_frontend.fleet.patience import no_worker
 from tokenbus_frontend.fleet.placement import Placement
-from tokenbus_frontend.fleet.pool import Pool, Vacancy
+from tokenbus_frontend.fleet.pool import SHORTEST_FLEX_LINE, Pool, Vacancy
 from tokenbus_frontend.fleet.roster import Roster
 from tokenbus_frontend.fleet.routing import ROUTERS
 from tokenbus_frontend.fleet.tracker import Tracker
@@ -63,7 +64,9 @@ class Fleet:
         )
         # The requests that wait for a name's first worker.
         self.waiters = Counter[str]()
-        self._waiters_by_owner = Counter[str]()
+        self.flex_waiters = Counter[str]()
+        # Of those that are not flex, and of those that are.
+        self._waiters_by_owner = Counter[str](), Counter[str]()
 
     async def run(self) -> None:
         bus = self.bus
@@ -92,10 +95,12 @@ class Fleet:
         pools = self.roster.offers.get(name, ())
         return max((pool.vacancy(self._settings.max_queue) for pool in pools), default=Vacancy.NO_WORKER)
 
-    async def find(self, name: str, arrived: float, owner: str = "") -> tuple[Model, Pool]:
+    async def find(
+        self, name: str, arrived: float, owner: str = "", is_flex: bool = False
+    ) -> tuple[Model, Pool]:
         """The card to prepare a request with, and the workers for it. Waits if there should be some."""
         if name not in self.roster.offers:
-            await self.wait_for_any([name], arrived, owner)
+            await self.wait_for_any([name], arrived, owner, is_flex)
         pools = self.roster.offers[name]
         # During an upgrade a name has several cards. Each gets traffic in step with its capacity.
         pool = pools[0] if len(pools) == 1 else random.choices(pools, [each.capacity for each in pools])[0]
@@ -120,12 +125,16 @@ class Fleet:
             for order in list(pool.open_orders):
                 self.placement.fail(order, error)
 
-    async def wait_for_any(self, names: Sequence[str], arrived: float, owner: str) -> None:
+    async def wait_for_any(
+        self, names: Sequence[str], arrived: float, owner: str, is_flex: bool = False
+    ) -> None:
         """Until one has a worker. The wait counts for the first."""
         name, deadline = names[0], arrived + self._settings.wait_seconds
         limit = _DEFAULT_MODEL_WAITERS if self._settings.max_queue is None else self._settings.max_queue
-        self.waiters[name] += 1
-        by_owner = self._waiters_by_owner
+        waiters, by_owner = self.waiters, self._waiters_by_owner[is_flex]
+        if is_flex:
+            waiters, deadline, limit = self.flex_waiters, math.inf, max(limit, SHORTEST_FLEX_LINE)
+        waiters[name] += 1
         by_owner[owner] += 1
         try:
             while self.roster.offers.keys().isdisjoint(names):
@@ -135,7 +144,7 @@ class Fleet:
                     raise self.placement.closed_by.with_traceback(None)
                 if self.is_discovered and name not in self.first_names:
                     raise unknown_model(name)
-                if self.waiters.total() > limit and by_owner[owner] == max(by_owner.values()):
+                if waiters.total() > limit and by_owner[owner] == max(by_owner.values()):
                     raise unavailable("The model has no worker, and its queue is full", "no_worker")
                 if time.monotonic() >= deadline:
                     raise no_worker(self._settings.wait_seconds)
@@ -146,9 +155,9 @@ class Fleet:
             raise
         finally:
             by_owner[owner] -= 1
-            self.waiters[name] -= 1
-            if not self.waiters[name]:
-                del self.waiters[name]
+            waiters[name] -= 1
+            if not waiters[name]:
+                del waiters[name]
 
     async def _discover(self) -> None:
         self.bus.send(self.bus.subjects.hello, Hello())
@@ -171,7 +180,9 @@ class Fleet:
     def _is_stranded(self) -> bool:
         if self.roster.peers or not self.bus.client.is_on_a_cluster:
             return False
-        return bool(self.waiters) or any(pool.open_orders for pool in self.roster.pools.values())
+        return bool(self.waiters or self.flex_waiters) or any(
+            pool.open_orders for pool in self.roster.pools.values()
+        )
 
     def _tick(self) -> None:
         self._catalog.tick()

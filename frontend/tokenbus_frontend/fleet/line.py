@@ -1,6 +1,6 @@
-"""The orders that wait for one set of workers. Their owners take turns, and so do one owner's orders."""
+"""The orders that wait for one set of workers. Their owners take turns, and so do one owner's equals."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Collection, Iterator
 from itertools import chain
 
@@ -11,6 +11,8 @@ class Line:
     def __init__(self) -> None:
         self._by_owner: OrderedDict[str, OrderedDict[Order, None]] = OrderedDict()
         self._length = 0
+        # By owner, the orders with a priority. Only those owners' orders need sorting.
+        self._ranked = Counter[str]()
 
     def __len__(self) -> int:
         return self._length
@@ -22,15 +24,22 @@ class Line:
         return next(iter(self), None)
 
     def in_turn(self) -> Iterator[Order]:
-        """Owners that hold the fewest slots come first, and of one owner's orders those that hold none."""
-        lines: Collection[OrderedDict[Order, None]] = self._by_owner.values()
-        if len(lines) > 1:
-            lines = sorted(lines, key=lambda orders: (order := next(iter(orders))).held[order.owner])
-        for orders in lines:
-            for order in orders:
-                if not order.running:
-                    yield order
-            yield from (order for order in orders if order.running)
+        """Owners that hold the fewest slots come first."""
+        owners: Collection[str] = self._by_owner
+        if len(owners) > 1:
+            owners = sorted(owners, key=lambda owner: next(iter(self._by_owner[owner])).held[owner])
+        return chain.from_iterable(map(self.of_owner, owners))
+
+    def of_owner(self, owner: str) -> Iterator[Order]:
+        """The most urgent come first, and of equals those that hold no slot."""
+        orders = self._by_owner.get(owner, ())
+        if self._ranked.get(owner):
+            yield from sorted(orders, key=lambda order: (order.priority, order.running > 0))
+            return
+        for order in orders:
+            if not order.running:
+                yield order
+        yield from (order for order in orders if order.running)
 
     def put_back(self, order: Order) -> None:
         """An answer that has begun goes before its owner's new ones."""
@@ -43,12 +52,16 @@ class Line:
             orders = self._by_owner[order.owner] = OrderedDict()
         orders[order] = None
         self._length += 1
+        if order.priority:
+            self._ranked[order.owner] += 1
 
     def discard(self, order: Order) -> None:
         orders = self._by_owner.get(order.owner)
         if orders is not None and order in orders:
             del orders[order]
             self._length -= 1
+            if order.priority:
+                self._ranked[order.owner] -= 1
             if not orders:
                 del self._by_owner[order.owner]
 
@@ -61,10 +74,11 @@ class Line:
             self.discard(order)
 
     def surplus(self, newcomer: Order) -> Order | None:
-        """The order to refuse when the line is too long: the latest of the owner that has most in it."""
+        """The order to refuse when the line is too long: the last in turn of the owner that has most."""
         if newcomer.has_begun:
             return None
-        longest = max(self._by_owner.values(), key=len)
-        if len(longest) == len(self._by_owner[newcomer.owner]):
-            return newcomer
-        return next((order for order in reversed(longest) if not order.has_begun), None)
+        owner = max(self._by_owner, key=lambda owner: (len(self._by_owner[owner]), owner == newcomer.owner))
+        latest_first = (order for order in reversed(self._by_owner[owner]) if not order.has_begun)
+        if self._ranked.get(owner):
+            return max(latest_first, key=lambda order: order.priority, default=None)
+        return newcomer if owner == newcomer.owner else next(latest_first, None)

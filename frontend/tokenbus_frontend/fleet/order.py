@@ -99,6 +99,7 @@ class Order:
         "id",
         "is_admitted",
         "is_behind",
+        "is_flex",
         "is_suspect",
         "notify",
         "opened_at",
@@ -106,6 +107,7 @@ class Order:
         "passed_by",
         "placed_at",
         "pool",
+        "priority",
         "request_id",
         "running",
         "stranded_at",
@@ -120,6 +122,9 @@ class Order:
         self.id = id
         # The name of its API key. Owners take turns in line.
         self.owner = ""
+        # As in its request.
+        self.is_flex = False
+        self.priority = 0
         self.tickets = [Ticket(self, choice, job) for choice, job in enumerate(jobs)]
         self.unplaced = deque(self.tickets)
         # Its tickets that are on a worker, and how many may be if its key has a limit.
@@ -127,7 +132,7 @@ class Order:
         self.width: Callable[[], int] | None = None
         # Its logprobs come faster than they are rendered or read. It then runs one choice at a time.
         self.is_behind = False
-        # The tickets that each owner has on the workers of its model.
+        # The tickets that each owner has on the workers of its model. Flex ones are counted apart.
         self.held: Counter[str]
         # Called whenever a ticket has news: acceptance, tokens, its end, or the order's error.
         self.notify: Callable[[Ticket], None] = _ignore
@@ -183,6 +188,10 @@ class Order:
     def let_weights_change(self) -> None:
         if self.weights is not None:
             self.earlier_weights += (self.weights,)
+            self.weights = None
+
+    def untie_if_unstarted(self) -> None:
+        if not (self.is_admitted or self.running):
             self.weights = None
 
     def seconds_in_line(self, now: float) -> float:

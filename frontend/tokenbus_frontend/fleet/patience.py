@@ -13,6 +13,9 @@ def reason_to_give_up(
     ticket: Ticket, pool: Pool, now: float, wait: float, is_paused: bool
 ) -> ApiError | None:
     order = ticket.order
+    if order.is_flex and (is_paused or _may_get_a_worker(ticket, pool)):
+        order.deadline, order.stranded_at = now + max(wait, _LEAST_SECONDS_AFTER_PAUSE), None
+        return None
     if not order.is_admitted:
         if is_paused:
             order.deadline = now + max(wait, _LEAST_SECONDS_AFTER_PAUSE)
@@ -34,6 +37,10 @@ def reason_to_give_up(
         message = "No worker has the weights or the adapter that this answer began with"
         return unavailable(message, "weights_changed")
     return None
+
+
+def _may_get_a_worker(ticket: Ticket, pool: Pool) -> bool:
+    return bool(pool.fit_for(ticket, pool.peers)) if pool.peers else not pool.is_replaced
 
 
 def no_worker(waited: float) -> ApiError:

@@ -3,7 +3,7 @@
 import random
 
 from tokenbus_frontend.fleet.cache.view import CacheView
-from tokenbus_frontend.fleet.order import Ticket
+from tokenbus_frontend.fleet.order import Order, Ticket
 from tokenbus_protocol import rules
 from tokenbus_protocol.directive import Directive
 from tokenbus_protocol.messages import Heartbeat, Standing
@@ -24,6 +24,13 @@ class Peer:
         self.other_frontends = 0
         # It said "busy". That stands until it reports a change, whatever the counts here suggest.
         self.is_full = False
+        # The like for flex jobs. This frontend's are also among `tickets` and `expected`.
+        self.flex_jobs = 0
+        self.other_flex_jobs = 0
+        self.other_flex_frontends = 0
+        self.is_full_for_flex = False
+        # Whether it hands flex jobs back by itself. If not, they take up slots like any others.
+        self.knows_flex = heartbeat.flex_by_frontend is not None
         self.announced = now
         # When it last answered this frontend, or was given work while it owed no answer.
         self.answered = now
@@ -47,13 +54,29 @@ class Peer:
 
     @property
     def load(self) -> float:
-        return (len(self.tickets) + self.expected + self.other_jobs) / self.capacity
+        own_jobs = len(self.tickets) + self.expected - (self.flex_jobs if self.knows_flex else 0)
+        return (own_jobs + self.other_jobs) / self.capacity
 
     @property
     def has_room(self) -> bool:
+        own_jobs = len(self.tickets) + self.expected - (self.flex_jobs if self.knows_flex else 0)
         return not self.is_full and rules.has_room(
-            self.capacity, len(self.tickets) + self.expected, self.other_jobs, self.other_frontends
+            self.capacity, own_jobs, self.other_jobs, self.other_frontends
         )
+
+    @property
+    def spare_slots(self) -> int:
+        """Those that are free or hold a flex job."""
+        return self.capacity - (len(self.tickets) + self.expected - self.flex_jobs + self.other_jobs)
+
+    @property
+    def has_room_for_flex(self) -> bool:
+        return not (self.is_full or self.is_full_for_flex) and rules.has_room_for_flex(
+            self.spare_slots, self.flex_jobs, self.other_flex_jobs, self.other_flex_frontends
+        )
+
+    def has_room_for(self, order: Order) -> bool:
+        return self.has_room_for_flex if order.is_flex else self.has_room
 
     @property
     def has_news(self) -> bool:
@@ -77,7 +100,9 @@ class Peer:
         own_jobs = heartbeat.running_by_frontend.get(frontend, 0)
         self.other_jobs = heartbeat.running - own_jobs
         self.other_frontends = len(heartbeat.running_by_frontend) - (own_jobs > 0)
-        self.is_full = heartbeat.state == "paused"
+        flex = [jobs for other, jobs in (heartbeat.flex_by_frontend or {}).items() if other != frontend]
+        self.other_flex_jobs, self.other_flex_frontends = sum(flex), len(flex)
+        self.is_full, self.is_full_for_flex = heartbeat.state == "paused", False
         self.warming.clear()
         self.announced = now
 

@@ -7,15 +7,16 @@ from collections.abc import Callable
 
 import msgspec
 
-from tokenbus_frontend.fleet import blame, shares
+from tokenbus_frontend.fleet import blame, flex, shares
 from tokenbus_frontend.fleet.cache.router import CacheAware
+from tokenbus_frontend.fleet.line import Line
 from tokenbus_frontend.fleet.order import Order, Prefill, Ticket
 from tokenbus_frontend.fleet.patience import no_worker as no_worker  # Released here.
 from tokenbus_frontend.fleet.patience import reason_to_give_up
 from tokenbus_frontend.fleet.peer import Peer
 from tokenbus_frontend.fleet.pool import Pool
 from tokenbus_frontend.fleet.prefill import is_worth_a_prefill, prefill_job
-from tokenbus_frontend.fleet.routing import Router
+from tokenbus_frontend.fleet.routing import Router, sibling_peer
 from tokenbus_frontend.request.errors import ApiError, unavailable
 from tokenbus_protocol.job import Job
 from tokenbus_protocol.messages import Cancel, Lease, Submit
@@ -27,7 +28,6 @@ logger = logging.getLogger(__name__)
 # How much one call sends, in tokens or their worth in time, before other work has the event loop.
 _MOST_SENT_AT_ONCE = 2**19
 _TOKENS_FOR_ANY_JOB = 2**11
-_MEDIA_BYTES_PER_TOKEN = 8
 
 
 class Placement:
@@ -55,24 +55,27 @@ class Placement:
         self._min_prefill_tokens = min_prefill_tokens
         self._prefill_router = CacheAware()
         self._serials = itertools.count(1)
-        # By lineage.
-        self._held: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        # By lineage, and whether they are flex.
+        self._held: defaultdict[tuple[str, bool], Counter[str]] = defaultdict(Counter)
+        # By owner, the open orders with a priority.
+        self._ranked = Counter[str]()
 
     def open(self, order: Order, pool: Pool, arrived: float) -> None:
         """Place the order or put it in line. A full line fails it, or one of a busier owner's, at once."""
         order.pool, order.deadline = pool, arrived + self._wait_seconds
-        order.held = self._held[pool.card.lineage]
+        order.held = self._held[pool.card.lineage, order.is_flex]
         order.opened_at = self._clock()
         pool.open_orders.add(order)
+        if order.priority:
+            self._ranked[order.owner] += 1
         if self.closed_by is not None:
             self.fail(order, self.closed_by)
             return
-        pool.line.add(order)
+        pool.line_of(order).add(order)
         self.fill(pool)
         if order.unplaced:
-            self._share_out(pool)
-        limit = pool.line_limit(self._max_queue)
-        if len(pool.line) > limit and (surplus := pool.line.surplus(order)) is not None:
+            self._share_out(pool, pool.line_of(order))
+        if order.unplaced and (surplus := pool.surplus(order, self._max_queue)) is not None:
             self.fail(surplus, unavailable("The server is overloaded: its queue is full", "overloaded"))
 
     def close(self, order: Order) -> None:
@@ -81,7 +84,9 @@ class Placement:
             return
         order.pool = None
         pool.open_orders.remove(order)
-        pool.line.discard(order)
+        if order.priority:
+            self._ranked -= Counter([order.owner])
+        pool.line_of(order).discard(order)
         for ticket in order.tickets:
             pool.retries.pop(ticket, None)
             ticket.is_open = False
@@ -96,7 +101,7 @@ class Placement:
             if ticket.peer is None and ticket in ticket.order.unplaced:
                 ticket.order.unplaced.remove(ticket)
                 if not ticket.order.unplaced:
-                    pool.line.discard(ticket.order)
+                    pool.line_of(ticket.order).discard(ticket.order)
             self.withdraw(ticket)
             self.fill(pool)
 
@@ -111,10 +116,19 @@ class Placement:
 
     def retry(self, ticket: Ticket) -> None:
         """Put a ticket first in line. The caller fills the pool."""
-        if ticket.is_open and (pool := ticket.order.pool):
+        if ticket.order.is_flex:
+            self.set_aside(ticket)
+        elif ticket.is_open and (pool := ticket.order.pool):
             pool.retries[ticket] = None
-            if not (ticket.order.is_admitted or ticket.order.running):
-                ticket.order.weights = None
+            ticket.order.untie_if_unstarted()
+
+    def set_aside(self, ticket: Ticket) -> None:
+        """Unlike a retry, it then waits for its owner's turn and a free slot."""
+        self.withdraw(ticket)
+        if ticket.is_open and (pool := ticket.order.pool):
+            ticket.order.unplaced.appendleft(ticket)
+            pool.line_of(ticket.order).put_back(ticket.order)
+            ticket.order.untie_if_unstarted()
 
     def hand_over(self, ticket: Ticket, handoff: bytes) -> None:
         """From its prefill worker to the decoder that kept it a slot, or else to another."""
@@ -138,10 +152,12 @@ class Placement:
         if (peer := ticket.peer) is not None:
             del peer.tickets[ticket.id]
             ticket.peer, order = None, ticket.order
+            peer.flex_jobs -= order.is_flex
             order.running -= 1
             order.held[order.owner] -= 1
             if ticket.prefill is not None and ticket.prefill.decoder is not None:
                 ticket.prefill.decoder.expected -= 1
+                ticket.prefill.decoder.flex_jobs -= order.is_flex
                 ticket.prefill.decoder = None
 
     def fill(self, pool: Pool) -> None:
@@ -150,21 +166,22 @@ class Placement:
             if self._place(ticket, pool, pool.peers if ticket.prompt_tokens is not None else _free(pool)):
                 del pool.retries[ticket]
         sent = 0
-        while pool.line and sent < _MOST_SENT_AT_ONCE and (started := self._start_next(pool)):
-            sent += _weight(started.job) if pool.line else 0
+        for line in (pool.line, pool.flex_line):
+            while line and sent < _MOST_SENT_AT_ONCE and (started := self._start_next(pool, line)):
+                sent += _weight(started.job) if line else 0
 
     def balance(self, pool: Pool) -> None:
         """Take back the slots that orders hold beyond their keys' limits and shares."""
         for order in pool.open_orders:
             if order.running > 1 and (surplus := order.running - order.most_running) > 0:
                 for ticket in shares.by_loss(order, pool.peers)[:surplus]:
-                    self._set_aside(ticket, pool)
-        if pool.line:
-            self._share_out(pool)
+                    self.set_aside(ticket)
+        self._share_out(pool, pool.line)
+        self._share_out(pool, pool.flex_line)
 
     def expire(self, pool: Pool) -> None:
         now, is_paused = self._clock(), pool.is_directed and pool.is_paused
-        for ticket in [*(order.unplaced[0] for order in pool.line), *pool.retries]:
+        for ticket in [*(order.unplaced[0] for order in (*pool.line, *pool.flex_line)), *pool.retries]:
             if ticket.order.pool is pool and (
                 error := reason_to_give_up(ticket, pool, now, self._wait_seconds, is_paused)
             ):
@@ -177,10 +194,10 @@ class Placement:
         lease.expected = peer.expected
         self._send(peer.subject, lease, self._subjects.bounce(self._frontend, peer.id, serial))
 
-    def _start_next(self, pool: Pool) -> Ticket | None:
+    def _start_next(self, pool: Pool, line: Line) -> Ticket | None:
         """Place a ticket of the first order that a free worker can take. Those passed keep their place."""
-        all_free = _free(pool)
-        for order in pool.line.in_turn() if all_free else ():
+        all_free = _free(pool) if line is pool.line else list(filter(flex.takes_flex_now, pool.peers))
+        for order in line.in_turn() if all_free else ():
             if not order.passed_by.issuperset(free := shares.open_to(order, all_free)):
                 if ticket := self._start(order, pool, free):
                     return ticket
@@ -192,33 +209,22 @@ class Placement:
         if not self._place(order.unplaced[0], pool, peers):
             return None
         ticket, order.passed_by = order.unplaced.popleft(), frozenset()
-        pool.line.end_turn(order)
+        pool.line_of(order).end_turn(order)
         return ticket
 
-    def _share_out(self, pool: Pool) -> None:
-        """Give the orders that are next in turn the slots of those that hold far more."""
+    def _share_out(self, pool: Pool, line: Line) -> None:
+        """Give waiting orders the slots of those that hold far more, or are less urgent."""
         sent = 0
-        while sent < _MOST_SENT_AT_ONCE:
-            waiting = (order for order in pool.line.in_turn() if _may_be_given_a_slot(order))
-            if (order := next(waiting, None)) is None or order.pool is None:
-                return
-            peers = [
-                peer for peer in order.pool.fit_for(order.unplaced[0], order.pool.peers) if not peer.is_full
-            ]
-            if any(peer.has_room for peer in peers):
-                return
-            given = shares.slot_for(order, pool.open_orders, peers)
-            if given is None or (peer := given.peer) is None:
-                return
-            self._set_aside(given, pool)
+        while sent < _MOST_SENT_AT_ONCE and (
+            trade := shares.next_trade(line, pool.open_orders, self._ranked)
+        ):
+            order, given = trade
+            peer = given.peer
+            assert peer is not None and order.pool is not None
+            self.set_aside(given)
             sent += _weight(order.unplaced[0].job)
-            if peer.has_room:
+            if peer.has_room_for(order) or shares.outranks(order, given.order):
                 self._start(order, order.pool, [peer])
-
-    def _set_aside(self, ticket: Ticket, pool: Pool) -> None:
-        self.withdraw(ticket)
-        ticket.order.unplaced.appendleft(ticket)
-        pool.line.put_back(ticket.order)
 
     def _place(self, ticket: Ticket, pool: Pool, peers: list[Peer]) -> bool:
         """Give the ticket to one of these of the pool's workers. Another pool may have prepared it."""
@@ -227,7 +233,7 @@ class Placement:
         if order.pool is not pool:
             peers = [peer for peer in peers if peer in order.pool.peers]
         if order.adapter:
-            _give_adapter(ticket, order.pool)
+            order.pool.give_adapter(ticket)
         peers = order.pool.fit_for(ticket, peers)
         if order.crashed and peers and not ticket.attempt:
             blame.review(order)
@@ -235,7 +241,9 @@ class Placement:
             peers = blame.open_for_trial(order, peers)
         if not peers:
             return False
-        peer = _sibling_peer(ticket, peers) or self._router.pick(ticket, peers)
+        if order.is_flex:
+            peers = flex.emptiest(peers)
+        peer = sibling_peer(ticket, peers) or self._router.pick(ticket, peers)
         order.home = (peer, ticket.job)
         if order.is_suspect:
             peer.trial = ticket
@@ -246,33 +254,36 @@ class Placement:
         return True
 
     def _prefill(self, ticket: Ticket, pool: Pool, decoder: Peer) -> bool:
-        free = pool.fit_for(ticket, [peer for peer in pool.prefillers if peer.has_room])
+        free = pool.fit_for(ticket, [peer for peer in pool.prefillers if peer.has_room_for(ticket.order)])
         if not (free and is_worth_a_prefill(ticket, decoder, self._min_prefill_tokens)):
             return False
         ticket.prefill = Prefill(self._prefill_router.pick(ticket, free), decoder)
         decoder.expected += 1
+        decoder.flex_jobs += ticket.order.is_flex
         self._submit(ticket, ticket.prefill.source, prefill_job(ticket.job))
         return True
 
     def _submit(self, ticket: Ticket, peer: Peer, job: Job) -> None:
-        now, serial = self._clock(), next(self._serials)
+        now, serial, order = self._clock(), next(self._serials), ticket.order
         if not peer.tickets:
             peer.answered = peer.leased = now
         ticket.id = ticket.id or serial
         ticket.attempt += 1
         ticket.peer, ticket.serial, ticket.since, ticket.resumed = peer, serial, now, len(ticket.tokens)
         peer.tickets[ticket.id] = ticket
-        ticket.order.running += 1
-        ticket.order.held[ticket.order.owner] += 1
+        peer.flex_jobs += order.is_flex
+        order.running += 1
+        order.held[order.owner] += 1
         if job.adapter:
             peer.warming.add(job.adapter)
         if ticket.report is not None:
             job = msgspec.structs.replace(job, prompt_logprobs=None)
-        resumed, was_accepted, trace = ticket.tokens[:], ticket.prompt_tokens is not None, ticket.order.trace
+        resumed, was_accepted, trace = ticket.tokens[:], ticket.prompt_tokens is not None, order.trace
         submit = Submit(
             self._frontend, serial, ticket.id, ticket.attempt, job, resumed, was_accepted, trace, peer.card
         )
         submit.weights = peer.heartbeat.weights.stamp
+        submit.is_flex, submit.owner, submit.priority = order.is_flex, order.owner, order.priority
         self._send(peer.subject, submit, self._subjects.bounce(self._frontend, peer.id, serial))
 
 
@@ -280,36 +291,5 @@ def _free(pool: Pool) -> list[Peer]:
     return [peer for peer in pool.peers if peer.has_room]
 
 
-def _may_be_given_a_slot(order: Order) -> bool:
-    if order.running and not shares.can_be_set_aside(order.unplaced[0].job):
-        return False
-    return not order.crashed and order.running < order.most_running
-
-
 def _weight(job: Job) -> int:
-    sizes = (
-        len(part) if isinstance(part, list) else len(part.data) // _MEDIA_BYTES_PER_TOKEN
-        for part in job.prompt
-    )
-    return _TOKENS_FOR_ANY_JOB + sum(sizes)
-
-
-def _sibling_peer(ticket: Ticket, peers: list[Peer]) -> Peer | None:
-    """Samples of one prompt stay together, to share its prefill. If they crash an engine, it is only one."""
-    order = ticket.order
-    if order.home is None:
-        return None
-    peer, job = order.home
-    is_sibling = job is not ticket.job and (job.prompt is ticket.job.prompt or bool(order.crashed))
-    return peer if is_sibling and peer in peers else None
-
-
-def _give_adapter(ticket: Ticket, pool: Pool) -> None:
-    """Until it is tied to weights, an order follows its adapter's name."""
-    order, job = ticket.order, ticket.job
-    if order.weights is None:
-        order.adapter = pool.adapters.get(order.adapter_name, order.adapter)
-    if job.adapter != order.adapter:
-        # Every prefix cache goes by the salt.
-        salt = (job.cache_salt or "")[len(job.adapter) :]
-        ticket.job = msgspec.structs.replace(job, adapter=order.adapter, cache_salt=order.adapter + salt)
+    return _TOKENS_FOR_ANY_JOB + flex.prompt_size(job)

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from enum import IntEnum
 
+from msgspec.structs import replace
+
 from tokenbus_frontend.fleet.fitness import Fitness, is_open_to
 from tokenbus_frontend.fleet.line import Line
 from tokenbus_frontend.fleet.order import Order, Ticket
@@ -10,6 +12,7 @@ from tokenbus_frontend.fleet.peer import Peer
 from tokenbus_protocol.card import ModelCard
 
 _SHORTEST_DEFAULT_LINE = 64
+SHORTEST_FLEX_LINE = 1024
 
 
 class Vacancy(IntEnum):
@@ -35,9 +38,12 @@ class Pool:
         # While there are no peers: since when, and the capacity that there was.
         self.empty_since = now
         self.capacity = 0
+        # It has no peers, and workers with other weights have its names. So its own may never return.
+        self.is_replaced = False
         # The queue, which pools with the same workers share. Interrupted tickets go before new ones.
         self.retries: dict[Ticket, None] = {}
         self.line = Line()
+        self.flex_line = Line()
         self.open_orders: set[Order] = set()
         # When it last drew a request from another model's line.
         self.drew_at = 0.0
@@ -49,6 +55,16 @@ class Pool:
 
     def line_limit(self, max_queue: int | None) -> int:
         return self.default_line_limit if max_queue is None else max_queue
+
+    def line_of(self, order: Order) -> Line:
+        return self.flex_line if order.is_flex else self.line
+
+    def surplus(self, newcomer: Order, max_queue: int | None) -> Order | None:
+        """The order to refuse, if the newcomer has made its line too long."""
+        line, limit = self.line_of(newcomer), self.line_limit(max_queue)
+        if newcomer.is_flex:
+            limit = max(limit, SHORTEST_FLEX_LINE)
+        return line.surplus(newcomer) if len(line) > limit else None
 
     def vacancy(self, max_queue: int | None) -> Vacancy:
         if any(
@@ -76,6 +92,7 @@ class Pool:
         kin = [peer for peer, card in serving if self.is_kin(card)]
         self.peers = [peer for peer in kin if peer.heartbeat.role == "whole"]
         self.prefillers = [peer for peer in kin if peer.heartbeat.role == "prefill"]
+        self.is_replaced = not kin and any(set(card.names) & set(self.card.names) for _, card in serving)
         self.is_directed = any(
             peer.is_behind or peer.heartbeat.weights.stamp or peer.heartbeat.state != "serving"
             for peer in kin
@@ -90,13 +107,23 @@ class Pool:
             peers = [peer for peer in peers if is_open_to(peer, ticket)]
         return self.fitness.among(peers, ticket.job, ticket.prompt_tokens, len(ticket.tokens))
 
+    def give_adapter(self, ticket: Ticket) -> None:
+        """Until it is tied to weights, an order follows its adapter's name."""
+        order, job = ticket.order, ticket.job
+        if order.weights is None:
+            order.adapter = self.adapters.get(order.adapter_name, order.adapter)
+        if job.adapter != order.adapter:
+            # Every prefix cache goes by the salt.
+            salt = (job.cache_salt or "")[len(job.adapter) :]
+            ticket.job = replace(job, adapter=order.adapter, cache_salt=order.adapter + salt)
+
     def join_queues(self, others: Collection["Pool"]) -> None:
         """Make one queue of its own and those of its kin, so that keys take turns across cards."""
-        lines = {other.line: other.retries for other in others if self.is_kin(other.card)}
-        for line, retries in lines.items():
-            self.retries |= retries
-            for order in line:
-                self.line.add(order)
+        lines = {other.line: other for other in others if self.is_kin(other.card)}
+        for other in lines.values():
+            self.retries |= other.retries
+            for order in (*other.line, *other.flex_line):
+                self.line_of(order).add(order)
         for other in others:
             if other.line in lines:
-                other.line, other.retries = self.line, self.retries
+                other.line, other.flex_line, other.retries = self.line, self.flex_line, self.retries

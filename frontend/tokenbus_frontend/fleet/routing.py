@@ -33,6 +33,16 @@ class RoundRobin:
         return peers[self._turn % len(peers)]
 
 
+def sibling_peer(ticket: Ticket, peers: list[Peer]) -> Peer | None:
+    """Samples of one prompt stay together, to share its prefill. If they crash an engine, it is only one."""
+    order = ticket.order
+    if order.home is None:
+        return None
+    peer, job = order.home
+    is_sibling = job is not ticket.job and (job.prompt is ticket.job.prompt or bool(order.crashed))
+    return peer if is_sibling and peer in peers else None
+
+
 ROUTERS: dict[str, Callable[[], Router]] = {
     "cache-aware": CacheAware,
     "least-loaded": LeastLoaded,

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Literal, get_args
 
 from tokenbus_frontend.fleet import blame
+from tokenbus_frontend.fleet.flex import takes_flex_now
 from tokenbus_frontend.fleet.order import Ticket
 from tokenbus_frontend.fleet.peer import Peer
 from tokenbus_frontend.fleet.placement import Placement
@@ -57,7 +58,8 @@ class Tracker:
                 held, had_room = len(peer.tickets), peer.has_room
                 self._take_step(peer, message)
                 # Most steps make no room, and a line can be long.
-                if len(peer.tickets) == held and peer.has_room == had_room:
+                is_as_before = len(peer.tickets) == held and peer.has_room == had_room
+                if is_as_before and not (peer.flex_jobs and takes_flex_now(peer)):
                     return
             else:
                 self._check_ledger(peer, message)
@@ -96,11 +98,12 @@ class Tracker:
 
     def fill(self) -> None:
         for pool in self._roster.pools.values():
-            if pool.line or pool.retries:
+            if pool.line or pool.retries or pool.flex_line:
                 self._placement.fill(pool)
 
     def _take_step(self, peer: Peer, step: Step) -> None:
         peer.other_jobs, peer.other_frontends = step.other_jobs, step.other_frontends
+        peer.other_flex_jobs, peer.other_flex_frontends = step.other_flex_jobs, step.other_flex_frontends
         tickets = peer.tickets
         for news in step.slices:
             ticket = tickets.get(news.request)
@@ -137,7 +140,7 @@ class Tracker:
         if news.scores is not None:
             ticket.scores += news.scores
         if news.finish is not None:
-            peer.is_full = False
+            peer.is_full = peer.is_full_for_flex = False
             self._placement.release(ticket)
             if news.finish == "length" and _has_outgrown(ticket):
                 self._resend(ticket, "handed_over", f"it outgrew the context of worker {peer.id}")
@@ -191,6 +194,12 @@ class Tracker:
             self._placement.retry(ticket)
         elif fault.kind == "refused":
             self._placement.fail(ticket.order, _refusal(fault))
+        elif fault.kind == "busy" and ticket.order.is_flex:
+            peer.is_full_for_flex = True
+            self._placement.retry(ticket)
+        elif fault.kind == "busy" and ticket.prompt_tokens is not None:
+            # No worker is too busy for an accepted job, so it gave way to a more urgent one.
+            self._placement.set_aside(ticket)
         elif fault.kind == "busy":
             peer.is_full = True
             self._placement.retry(ticket)

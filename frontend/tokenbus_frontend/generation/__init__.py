@@ -63,6 +63,7 @@ class Generation:
         task = request.task if isinstance(request.task, Task) else GENERATE
         jobs = task.jobs(request, model, prompts)
         self.order = Order(request.id, jobs)
+        self.order.is_flex, self.order.priority = request.is_flex, request.priority
         if model.adapter:
             self.order.adapter, self.order.adapter_name = model.adapter, model.card.names[0]
         self.tickets = self.order.tickets

@@ -125,7 +125,7 @@ class _BeamSteps:
                 for first, beams in self._beams.items()
             }
         )
-        pool.line.put_back(self._order)
+        pool.line_of(self._order).put_back(self._order)
         self._placement.fill(pool)
 
     def _set_tickets(self, running: dict[int, list[Ticket]]) -> None:

@@ -7,12 +7,18 @@ from tokenbus_frontend.fleet.order import Order
 from tokenbus_frontend.fleet.placement import Placement
 from tokenbus_frontend.fleet.pool import Pool
 from tokenbus_frontend.prompt.prompt import Prompt
+from tokenbus_frontend.request import GenerationRequest
 from tokenbus_protocol.job import Job
 from tokenbus_protocol.process.logs import current_request_id
 
 
 async def expand_images(
-    prompts: list[Prompt], cache_salt: str | None, owner: str, placement: Placement, pool: Pool
+    prompts: list[Prompt],
+    cache_salt: str | None,
+    owner: str,
+    placement: Placement,
+    pool: Pool,
+    request: GenerationRequest | None = None,
 ) -> None:
     """An order like any other, so it waits its turn and survives its worker."""
     wanted = [prompt for prompt in prompts if prompt.segments]
@@ -21,6 +27,8 @@ async def expand_images(
         for prompt in wanted
     ]
     order = Order("an image count", jobs)
+    if request is not None:
+        order.is_flex, order.priority = request.is_flex, request.priority
     has_news = asyncio.Event()
     order.owner, order.request_id = owner, current_request_id.get() or ""
     order.notify = lambda _: has_news.set()

@@ -212,7 +212,7 @@ class Pipeline:
                 await self._services.images.load(prompts, request.n, self.visit.claim)
                 if is_exact:
                     placement, owner = self._fleet.placement, self.visit.owner
-                    await expand_images(prompts, request.cache_salt, owner, placement, prepared.pool)
+                    await expand_images(prompts, request.cache_salt, owner, placement, prepared.pool, request)
         except ApiError as error:
             if (repaired := without_refused_image(request, error)) is None:
                 raise
@@ -292,7 +292,8 @@ class Pipeline:
         try:
             if itinerary is not None:
                 name = await itinerary.pick(arrived, visit.owner, needs_room=needs_room)
-            return await self._fleet.find(name, arrived, visit.owner)
+            is_flex = visit.request is not None and visit.request.is_flex
+            return await self._fleet.find(name, arrived, visit.owner, is_flex)
         finally:
             visit.queue_seconds += time.monotonic() - began
 

@@ -19,6 +19,7 @@ class Itinerary:
         self.name = self.first = names[0]
         # As it was before any model's preparation.
         self.request = request
+        self._is_flex = request is not None and request.is_flex
         self._fleet = fleet
         # Each move builds the prompt again, so there are only so many.
         self._moves_left = len(names) - 1
@@ -27,7 +28,7 @@ class Itinerary:
         self._is_called_away = False
 
     async def pick(self, arrived: float, owner: str, *, needs_room: bool) -> str:
-        await self._fleet.wait_for_any(self.names, arrived, owner)
+        await self._fleet.wait_for_any(self.names, arrived, owner, self._is_flex)
         self.name = self._best() if needs_room else self._with_workers()[0]
         return self.name
 
@@ -59,6 +60,9 @@ class Itinerary:
         return False
 
     def _best(self) -> str:
+        if self._is_flex:
+            # It can wait, so only a model with no worker is passed over.
+            return (self._with_workers() or self.names)[0]
         return max(self.names, key=self._fleet.vacancy)
 
     def _with_workers(self) -> list[str]:
