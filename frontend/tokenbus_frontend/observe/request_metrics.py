@@ -46,7 +46,9 @@ class RequestMetrics:
         if ending.cause is not None:
             errors = self._refusals if ending.outcome == "refused" else self._failures
             errors.counts[model, ending.cause] += 1
-        if ending.worker is not None or ending.queue_seconds > _WAITS[0]:
+        # Flex requests wait on purpose, which must not set off an alert on latency.
+        is_flex = visit.request is not None and visit.request.is_flex
+        if not is_flex and (ending.worker is not None or ending.queue_seconds > _WAITS[0]):
             self._queue.observe((model,), ending.queue_seconds)
         if (generation := visit.generation) is None:
             return
@@ -61,6 +63,8 @@ class RequestMetrics:
         for prompt in generation.prompts:
             for kind in prompt.repairs:
                 self._repairs.counts[model, kind] += 1
+        if is_flex:
+            return
         if ending.outcome == "completed":
             self._duration.observe(labels, ending.seconds)
         if ending.first_token_seconds is not None:

@@ -146,8 +146,12 @@ def test_each_pool_has_its_own_pods_and_budget_and_both_are_scraped_and_on_the_b
         assert any(matches(peer, labels_of(pool)) for peer in clients)
 
 
-def test_each_pool_scales_on_its_own_signal(split, tmp_path):
-    gauges = {"queued": 100, "running": 20, "prefilling": 3}
+@pytest.mark.parametrize(
+    ("flex", "counted"),
+    [({}, 0), ({"queued_flex": 0, "running_flex": 0}, 0), ({"queued_flex": 500, "running_flex": 0}, 1)],
+)
+def test_each_pool_scales_on_its_own_signal_where_flex_work_counts_once(split, tmp_path, flex, counted):
+    gauges = {"queued": 100, "running": 20, "prefilling": 3, **flex}
     scraped = 'namespace="llm",service="tokenbus-admin-frontend"'
     series = [
         {
@@ -159,7 +163,7 @@ def test_each_pool_scales_on_its_own_signal(split, tmp_path):
         for pod in "ab"
     ]
     expectations = []
-    for name, signal, limits in ((DECODE, 240, (0, 9, "64")), (PREFILL, 6, (1, 3, "4"))):
+    for name, signal, limits in ((DECODE, 240 + counted, (0, 9, "64")), (PREFILL, 6, (1, 3, "4"))):
         scaler = split.named("ScaledObject", name)["spec"]
         trigger = scaler["triggers"][0]["metadata"]
         assert scaler["scaleTargetRef"]["name"] == name

@@ -9,6 +9,8 @@
 sum(tokenbus_prefilling_requests{{ $labels }})
 {{- else -}}
 sum(tokenbus_queued_requests{{ $labels }}) + sum(tokenbus_running_requests{{ $labels }})
+{{- /* All flex work counts as one request: it wakes a model and keeps one worker, and adds no others. */ -}}
+{{- " " }}+ (sum(tokenbus_queued_flex_requests{{ $labels }}) + sum(tokenbus_running_flex_requests{{ $labels }}) > bool 0 or vector(0))
 {{- end -}}
 {{- end -}}
 
