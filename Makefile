@@ -2,7 +2,7 @@ MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 ARGS ?=
 BIN := .venv/bin
 
-.PHONY: run test test-cluster bench bench-engine bench-pools bench-routing chaos lint format install lock
+.PHONY: run test test-cluster bench bench-batch bench-engine bench-pools bench-routing chaos lint format install lock
 
 run:
 	@scripts/install run
@@ -26,6 +26,9 @@ bench-engine: install
 
 bench: install
 	$(BIN)/python -m bench.cost $(ARGS)
+
+bench-batch: install
+	$(BIN)/python -m bench.batch $(ARGS)
 
 bench-pools: install
 	$(BIN)/python -m bench.pools

@@ -1,0 +1,1 @@
+"""How busy bulk work keeps simulated engines, and what it costs interactive requests."""
