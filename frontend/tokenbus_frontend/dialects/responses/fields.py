@@ -24,7 +24,6 @@ from tokenbus_frontend.request.errors import invalid
 UNSUPPORTED: Unsupported = {
     **UNSUPPORTED_SAMPLING,
     **UNSUPPORTED_FORMATS,
-    "background": (False,),
     "chat_template": (),
     "context_management": (),
     "conversation": (),
@@ -87,6 +86,7 @@ class ResponseFields(SamplingFields, kw_only=True):
     include_reasoning: bool | None = None
     priority: Any = None
     service_tier: Any = None
+    background: bool | None = None
 
     @property
     def max_tokens_field(self) -> str:
