@@ -10,6 +10,7 @@ from tokenbus.table import table
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.store.journals import survey_work
 from tokenbus_protocol.errors import StartupError
+from tokenbus_protocol.messages import Heartbeat
 from tokenbus_protocol.process.survey import connected, survey
 
 Report = dict[str, Any]
@@ -20,11 +21,16 @@ WORKER_FIELDS = ("worker", "names", "card", "state", "running", "capacity", "hos
 
 def run_status(settings: StatusSettings) -> int:
     heartbeats = asyncio.run(survey(settings))
-    report = build_report([{field: getattr(each, field) for field in WORKER_FIELDS} for each in heartbeats])
+    report = build_report([_describe(heartbeat) for heartbeat in heartbeats])
     if work := asyncio.run(_work(settings)):
         report["work"] = work
     print(json.dumps(report, indent=2) if settings.json else format_report(report, settings.namespace))
     return 0
+
+
+def _describe(heartbeat: Heartbeat) -> dict[str, Any]:
+    fields = {field: getattr(heartbeat, field) for field in WORKER_FIELDS}
+    return fields | {"running": heartbeat.running + heartbeat.flex_jobs}
 
 
 async def _work(settings: StatusSettings) -> Report | None:
