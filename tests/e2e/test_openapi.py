@@ -8,6 +8,7 @@ from tests.support import tool_model
 from tests.support.adapters import write_adapter, write_sim_checkpoint
 from tests.support.described import EXTRAS, busy, example_of, operation_of, route_name, template_of
 from tests.support.every_route import carrying
+from tests.support.work import CHAT, chat_line, jsonl
 from tokenbus_frontend.pipeline.dialect import GeneratingRoute
 from tokenbus_frontend.server.routes import ROUTES
 
@@ -40,17 +41,31 @@ def check(document, operation, response, status):
         )
 
 
+def made_for(client, path):
+    """The id of something that the path can name."""
+    if "/responses" in path:
+        body = {"model": "m", "input": tool_model.script("Hi"), "background": path.endswith("/cancel")}
+        return client.post("/v1/responses", json=body).json()["id"]
+    # Enough that it cannot end before it is cancelled.
+    lines = jsonl(map(chat_line, range(2000 if path.endswith("/cancel") else 1)))
+    file = client.post("/v1/files", files={"file": lines}, data={"purpose": "batch"}).json()["id"]
+    if "/files" in path:
+        return file
+    return client.post("/v1/batches", json={"input_file_id": file, "endpoint": CHAT}).json()["id"]
+
+
 @pytest.mark.parametrize("route", [each for each in ROUTES if each not in CONTROL], ids=route_name)
 def test_every_example_works_as_it_is_served(client, document, route):
     for path in route.paths:
         operation = operation_of(document, route, path)
         values = {each["name"]: each.get("example", "x") for each in operation.get("parameters", [])}
         if "id" in values:
-            stored = client.post("/v1/responses", json={"model": "m", "input": tool_model.script("Hi")})
-            values["id"] = stored.json()["id"]
+            values["id"] = made_for(client, path)
         url = template_of(route, path).format(**values)
         query = {"model": values["model"]} if route.about.query and "model" in values else None
-        response = client.request(route.method, url, params=query, **carrying(example_of(operation)))
+        if "input_file_id" in (example := example_of(operation) or {}):
+            example["input_file_id"] = made_for(client, "/files")
+        response = client.request(route.method, url, params=query, **carrying(example or None))
         check(document, operation, response, 200 if "200" in operation["responses"] else 400)
 
 
