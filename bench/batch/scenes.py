@@ -17,6 +17,8 @@ _WORKERS, _SLOTS = 2, 32
 _ENGINE = ("--sim-step-ms", 20, "--sim-prefill-us", 50, "--max-num-seqs", _SLOTS)
 _PROMPT_TOKENS = 200
 _REQUESTS_PER_SECOND = 16
+# Of the batch: over twice what the workers can finish.
+_LINES_PER_SECOND = 40
 _SECONDS_TO_START = 5
 _SECONDS_BETWEEN_SAMPLES = 0.2
 
@@ -42,7 +44,8 @@ def start(cluster: Cluster) -> None:
 async def measure(cluster: Cluster, seconds: float) -> tuple[Scene, Scene, Scene]:
     await _interact(cluster, _SECONDS_TO_START, "warm-up")
     quiet = await _watch(cluster, asyncio.create_task(_interact(cluster, seconds, "quiet")))
-    async with bulk_work(cluster.url, _PROMPT_TOKENS):
+    lines = int(_LINES_PER_SECOND * (1.5 * seconds + _SECONDS_TO_START))
+    async with bulk_work(cluster.url, lines, _PROMPT_TOKENS):
         await asyncio.sleep(_SECONDS_TO_START)
         alone = await _watch(cluster, asyncio.create_task(asyncio.sleep(seconds / 2, [])))
         both = await _watch(cluster, asyncio.create_task(_interact(cluster, seconds, "both")))
