@@ -82,7 +82,7 @@ def agent_cluster(tmp_path_factory):
 @pytest.fixture(scope="session")
 def vllm_cluster(tmp_path_factory):
     """A frontend and real vLLM that serves "smol" in float32. Shared, so leave its processes alone."""
-    with _reported_cluster(tmp_path_factory) as cluster:
+    with _reported_cluster(tmp_path_factory, jetstream=True) as cluster:
         template = cluster.folder / "smol.jinja"
         template.write_text(_SMOL_WITH_TOOLS)
         options = ["--dtype", "float32", "--max-model-len", 2048, "--chat-template", template]
@@ -91,7 +91,8 @@ def vllm_cluster(tmp_path_factory):
         parsers = ["--reasoning-parser", reasoning, "--tool-call-parser", "hermes"]
         cluster.vllm_options = [*options, *parsers]
         worker = cluster.add_worker(*cluster.vllm_options, "--log-format", "json", engine="vllm", wait=False)
-        cluster.add_frontend()
+        # Background work is left to frontends that a test may kill.
+        cluster.add_frontend("--work-max-bytes", 0)
         worker.wait_ready(VLLM_DEADLINE_SECONDS)
         cluster.wait_for_model("smol")
         yield cluster

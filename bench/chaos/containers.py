@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from bench.chaos.cases import MODEL
-from bench.chaos.site import BUS_RECOVERY_SECONDS, WORKER_OPTIONS, Fault, Site
+from bench.chaos.site import BATCH_KEY, BUS_RECOVERY_SECONDS, TAKEOVER_SECONDS, WORKER_OPTIONS, Fault, Site
 from tests.support.compose_cluster import FRONTENDS, ComposeCluster
 from tests.support.container_faults import congested, cut, kill_and_start, move_nats, paused
 from tests.support.tool_model import worker_arguments
@@ -32,7 +32,7 @@ class Containers(Site):
         super().__init__(len(cluster.workers), chance)
         start_for_a_drill(cluster)
         self._cluster = cluster
-        self.urls, self.key = [cluster.url], cluster.key
+        self.urls, self.key, self.batch_key = [cluster.url], cluster.key, cluster.add_key(BATCH_KEY)
 
     @property
     def nats_url(self) -> str:
@@ -64,6 +64,9 @@ class Containers(Site):
         self._chance.shuffle(faults)
         return faults
 
+    def faults_for_work(self) -> list[Fault]:
+        return [Fault("frontend killed", partial(self._kill_and_start, name)) for name in FRONTENDS]
+
     def frontend_logs(self) -> list[str]:
         return [self._cluster.container(name).logs().decode() for name in FRONTENDS]
 
@@ -76,6 +79,10 @@ class Containers(Site):
             time.sleep(BUS_RECOVERY_SECONDS)
 
         return inflict
+
+    def _kill_and_start(self, frontend: str) -> None:
+        kill_and_start(self._cluster, frontend)
+        time.sleep(TAKEOVER_SECONDS)
 
     def _move_nats(self) -> None:
         move_nats(self._cluster)

@@ -71,6 +71,7 @@ async def kill_frontend(site: Site) -> float | None:
     """The seconds until the workers have freed its requests. None if they do not."""
     url = site.doomed_url
     async with _census(site) as census, asyncio.TaskGroup() as streams:
+        await census.wait_until(lambda: census.open_requests == 0)
         for _ in range(ABANDONED_STREAMS):
             streams.create_task(Client(url, site.key).send(endless_case()))
         were_running = await census.wait_until(lambda: census.open_requests == ABANDONED_STREAMS)

@@ -2,21 +2,24 @@
 
 import random
 import time
+from collections.abc import Callable
 
 import psutil
 
 from bench.chaos.cases import MODEL
-from bench.chaos.site import BUS_RECOVERY_SECONDS, WORKER_OPTIONS, Fault, Level, Site
+from bench.chaos.site import BATCH_KEY, BUS_RECOVERY_SECONDS, TAKEOVER_SECONDS, WORKER_OPTIONS, Fault, Level, Site
 from tests.support.adapters import write_adapter
 from tests.support.cluster import Cluster
 from tests.support.control import load
+from tests.support.keys import bearer, entry, secret_of
 from tests.support.processes import Process, wait_until
 from tests.support.scrapes import wait_for_total
 from tests.support.tool_model import worker_arguments
+from tests.support.work import holder_of
 
 _FRONTENDS = 2
 # About half of the prompts are longer.
-_FRONTEND_OPTIONS = ("--enable-control", "--min-prefill-tokens", 64)
+_FRONTEND_OPTIONS = ("--enable-control", "--min-prefill-tokens", 64, "--lame-duck-seconds", 0)
 
 
 class Processes(Site):
@@ -28,14 +31,18 @@ class Processes(Site):
         super().__init__(workers + 1, chance)
         self._cluster = cluster
         self._roles: dict[Process, str] = {}
+        self._keys = cluster.folder / "keys.toml"
+        self._keys.write_text(entry("drill", admin=True) + entry(BATCH_KEY))
+        self.key, self.batch_key = secret_of("drill"), secret_of(BATCH_KEY)
         processes = [self._start_worker(role) for role in ["decode"] * workers + ["prefill"]]
-        processes += [cluster.add_frontend(*_FRONTEND_OPTIONS, wait=False) for _ in range(_FRONTENDS)]
+        processes += [self._start_frontend() for _ in range(_FRONTENDS)]
         for process in processes:
             process.wait_ready()
         wait_for_total(cluster.frontend, "tokenbus_workers", workers, model=MODEL)
         for seed, name in enumerate(self.adapters):
-            load(cluster.frontend, name, write_adapter(cluster.folder / name, seed)).raise_for_status()
-            cluster.wait_for_model(name)
+            folder = write_adapter(cluster.folder / name, seed)
+            load(cluster.frontend, name, folder, headers=bearer("drill")).raise_for_status()
+            cluster.wait_for_model(name, key=self.key)
         self.urls = [frontend.url for frontend in cluster.frontends]
 
     @property
@@ -47,7 +54,7 @@ class Processes(Site):
         return self.urls[0]
 
     def kill_frontend(self) -> None:
-        self._cluster.frontend.kill()
+        next(each for each in self._cluster.frontends if each.url == self.doomed_url).kill()
 
     def schedule(self, rounds: int) -> list[Fault]:
         """Each kind `rounds` times, in random order, and one rolling replacement among them."""
@@ -63,6 +70,15 @@ class Processes(Site):
         faults.insert(self._chance.randrange(len(faults) // 2), Fault("rolling replacement", self._roll))
         return faults
 
+    def faults_for_work(self) -> list[Fault]:
+        return [
+            Fault("frontend SIGKILL", lambda: self._replace_frontend(Process.kill)),
+            Fault("frontend SIGTERM", lambda: self._replace_frontend(_drain)),
+            Fault("frontend frozen", self._freeze_frontend),
+            Fault("worker SIGKILL", self._kill),
+            Fault("NATS SIGKILL", self._restart_bus),
+        ]
+
     def frontend_logs(self) -> list[str]:
         return [frontend.log for frontend in self._cluster.frontends]
 
@@ -75,6 +91,20 @@ class Processes(Site):
 
     def levels(self) -> dict[str, Level]:
         return {"frontends": _level(self._cluster.frontends), "workers": _level(self._cluster.workers)}
+
+    def _start_frontend(self) -> Process:
+        return self._cluster.add_frontend(*_FRONTEND_OPTIONS, "--api-keys", self._keys, wait=False)
+
+    def _replace_frontend(self, end: Callable[[Process], None]) -> None:
+        victim = holder_of(self._cluster, "batch")
+        end(victim)
+        self.urls[self.urls.index(victim.url)] = self._start_frontend().wait_ready().url
+
+    def _freeze_frontend(self) -> None:
+        victim = holder_of(self._cluster, "batch")
+        victim.freeze()
+        time.sleep(TAKEOVER_SECONDS)
+        victim.thaw()
 
     def _start_worker(self, role: str = "decode") -> Process:
         options = [*WORKER_OPTIONS, *worker_arguments(self._cluster.folder), "--role", role, "--enable-lora"]
@@ -122,10 +152,10 @@ class Processes(Site):
             _drain(old)
 
 
-def _drain(worker: Process) -> None:
-    worker.terminate()
-    if status := worker.wait():
-        raise RuntimeError(f"After SIGTERM, {worker.name} exited with {status}\n{worker.log_tail()}")
+def _drain(process: Process) -> None:
+    process.terminate()
+    if status := process.wait():
+        raise RuntimeError(f"After SIGTERM, {process.name} exited with {status}\n{process.log_tail()}")
 
 
 def _level(processes: list[Process]) -> Level:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from bench.chaos.idle import ABANDONED_STREAMS, Idle
 from bench.chaos.site import Level, Strike
 from bench.chaos.traffic import Outcome
+from bench.chaos.work import Work
 
 # An allocator keeps some of what the busiest moment took.
 MEMORY_TOLERANCE = 0.10
@@ -19,6 +20,7 @@ class Report:
     strikes: list[Strike]
     before: Idle
     after: Idle
+    work: Work
     seconds_to_free: float | None
 
     def problems(self) -> list[str]:
@@ -38,13 +40,15 @@ class Report:
                 problems.append(f"{after.processes} of {before.processes} {role} are left")
         if self.after.open_requests != 0:
             problems.append("the workers still hold requests, or do not answer")
+        problems += [problem[:800] for problem in self.work.problems[:_EXAMPLES]]
+        problems += [f"no {kind} was taken over" for kind, count in self.work.takeovers.items() if not count]
         if self.seconds_to_free is None:
             problems.append("the workers did not free the requests of a killed frontend")
         return problems
 
     def __str__(self) -> str:
         verdict = [f"FAILED: {problem}" for problem in self.problems()] or ["Passed."]
-        return "\n\n".join(map("\n".join, [self._totals(), self._pauses(), self._idle(), verdict]))
+        return "\n\n".join(map("\n".join, [self._totals(), self._pauses(), self._idle(), self._work(), verdict]))
 
     def _totals(self) -> list[str]:
         verdicts = Counter(each.verdict for each in self.outcomes)
@@ -86,6 +90,17 @@ class Report:
                 f"Workers freed a killed frontend's {ABANDONED_STREAMS} requests in {seconds:.1f} s.",
             ]
         return lines
+
+    def _work(self) -> list[str]:
+        work = self.work
+        faults = ", ".join(f"{kind} ({count})" for kind, count in sorted(Counter(work.faults).items()))
+        return [
+            f"Then, under {faults}:",
+            f"background responses  {work.responses} ({work.takeovers['resp']} takeovers,"
+            f" {work.reconnections} reconnections)",
+            f"batch lines           {work.lines} in {work.batches} ({work.takeovers['batch']} takeovers)",
+            f"lost or wrong         {len(work.problems)}",
+        ]
 
     def _levels(self) -> list[tuple[str, Level, Level]]:
         return [(role, level, self.after.levels[role]) for role, level in self.before.levels.items()]

@@ -11,6 +11,7 @@ from bench.chaos.media_cases import make_media_cases
 from bench.chaos.report import Report
 from bench.chaos.site import Site
 from bench.chaos.traffic import Traffic
+from bench.chaos.work import drill_work
 
 _MOST_SECONDS = 1800
 
@@ -27,6 +28,8 @@ class Plan:
     rounds: int = 3
     # How many requests are made up for each route and kind of answer.
     variants: int = 5
+    # Of each batch.
+    lines: int = 10_000
 
 
 async def run_chaos(site: Site, plan: Plan) -> Report:
@@ -50,4 +53,5 @@ async def run_chaos(site: Site, plan: Plan) -> Report:
     outcomes = await traffic.send(is_enough)
     strikes = await striking
     after = await measure_idle(site)
-    return Report(outcomes, strikes, before, after, await kill_frontend(site))
+    work = await drill_work(site, cases, plan.lines, plan.rounds, chance)
+    return Report(outcomes, strikes, before, after, work, await kill_frontend(site))

@@ -19,6 +19,10 @@ WORKER_OPTIONS = (
 )
 # Long enough for every process to reconnect, and for a lease to reveal a lost message.
 BUS_RECOVERY_SECONDS = 4
+# Long enough for another frontend to take over and get on.
+TAKEOVER_SECONDS = 5
+# The name of a key that is charged for nothing else.
+BATCH_KEY = "batches"
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,8 @@ class Level:
 class Site(ABC):
     # Clients take these in turn.
     urls: list[str]
-    key = ""
+    key: str
+    batch_key: str
     adapters: tuple[str, ...] = ()
 
     def __init__(self, workers: int, chance: random.Random) -> None:
@@ -73,6 +78,10 @@ class Site(ABC):
     def schedule(self, rounds: int) -> list[Fault]: ...
 
     @abstractmethod
+    def faults_for_work(self) -> list[Fault]:
+        """Those of frontends among them, which only background responses and batches outlive."""
+
+    @abstractmethod
     def frontend_logs(self) -> list[str]: ...
 
     def has_clients(self) -> bool:
@@ -85,6 +94,14 @@ class Site(ABC):
     def inflict(self, rounds: int) -> list[Strike]:
         time.sleep(1)
         return [self._strike(fault) for fault in self.schedule(rounds)]
+
+    def inflict_on_work(self, rounds: int) -> list[str]:
+        faults = rounds * self.faults_for_work()
+        self._chance.shuffle(faults)
+        for fault in faults:
+            time.sleep(self._chance.uniform(1, 2))
+            fault.inflict()
+        return [fault.kind for fault in faults]
 
     def _strike(self, fault: Fault) -> Strike:
         before, at = self._failovers(), time.monotonic()

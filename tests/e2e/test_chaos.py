@@ -15,6 +15,7 @@ from bench.chaos.run import Plan, run_chaos
 from bench.chaos.site import Level, Strike
 from bench.chaos.traffic import Outcome
 from bench.chaos.transcript import judge, transcribe
+from bench.chaos.work import Work
 from tests.support.every_route import OTHER_SPEAKERS, SPEAKERS, TEXT_PATHS, speaker_for
 
 CASES = make_cases(random.Random(1), variants=1)
@@ -26,6 +27,7 @@ PASSED = Report(
     [Strike("kill", 1, [b"id"]), Strike("cut", 1, [], hits_all=True)],
     IDLE,
     IDLE,
+    Work(takeovers={"resp": 1, "batch": 1}),
     seconds_to_free=4,
 )
 
@@ -36,6 +38,7 @@ async def test_no_request_is_lost_or_changed_by_random_faults(cluster):
     report = await run_chaos(site, plan)
     assert not report.problems(), str(report)
     assert len(report.outcomes) >= plan.requests
+    assert report.work.lines >= 10_000
 
 
 def test_the_mix_has_every_route_that_generates_text():
@@ -114,6 +117,8 @@ def changed(role, **figures):
         ({"after": changed("workers", sockets=7)}, "sockets"),
         ({"after": changed("workers", processes=1)}, "1 of 2 workers"),
         ({"after": replace(IDLE, open_requests=1)}, "still hold requests"),
+        ({"work": Work(problems=["a line is missing"])}, "a line is missing"),
+        ({"work": Work(takeovers={"batch": 0})}, "no batch was taken over"),
         ({"seconds_to_free": None}, "killed frontend"),
     ],
 )

@@ -24,13 +24,20 @@ def holder_of(cluster, kind):
         living = [each for each in cluster.frontends if each.running]
         return [each for each in living if Scrape(each).total("tokenbus_work_running", kind=kind)]
 
-    wait_until(lambda: len(holders()) == 1, f"one frontend to hold the {kind}")
-    return holders()[0]
+    return wait_until(lambda: len(found := holders()) == 1 and found[0], f"one frontend to hold the {kind}")
 
 
 def ended_response(client, id):
     wait_until(lambda: client.responses.retrieve(id).status not in ("queued", "in_progress"), "its end")
     return client.responses.retrieve(id)
+
+
+def resumed_events(client, seen):
+    """Those that were seen and the rest, with no gap and no repeat."""
+    id, after = seen[0].response.id, seen[-1].sequence_number
+    events = [*seen, *client.responses.retrieve(id, stream=True, starting_after=after)]
+    assert [each.sequence_number for each in events] == list(range(len(events)))
+    return events
 
 
 def as_dicts(events):

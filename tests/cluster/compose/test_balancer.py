@@ -2,15 +2,22 @@
 
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from types import SimpleNamespace
 
 import httpx
+import openai
 import pytest
 
 from tests.support.compose_cluster import FRONTENDS
+from tests.support.container_faults import kill_and_start
 from tests.support.hub import SMOL
 from tests.support.processes import DEADLINE_SECONDS, wait_until
+from tests.support.scrapes import Scrape
 from tests.support.sockets import open_socket, take_turn
 from tests.support.steady_load import SteadyLoad
+from tests.support.work import resumed_events
+from tokenbus_frontend.dialects.batches.files import MOST_BYTES
 from tokenbus_frontend.settings import FrontendSettings
 
 LONG = {"model": SMOL, "prompt": "Hello", "max_tokens": 8000, "ignore_eos": True}
@@ -77,6 +84,30 @@ def test_the_balancer_takes_any_body_that_a_frontend_would(client):
     assert client.post("/v1/completions", content=largest).status_code == 200
     refusal = client.post("/v1/completions", content=largest + " ")
     assert (refusal.status_code, refusal.json()["error"]["type"]) == (413, "invalid_request_error")
+
+
+def test_the_balancer_takes_the_largest_file(client):
+    reply = client.post("/v1/files", files={"file": b"x" * MOST_BYTES}, data={"purpose": "batch"})
+    assert reply.json()["bytes"] == MOST_BYTES
+    assert client.delete(f"/v1/files/{reply.json()['id']}").json()["deleted"]
+
+
+def test_a_background_stream_goes_on_when_its_frontend_is_killed(stack):
+    client = openai.OpenAI(base_url=f"{stack.url}/v1", api_key=stack.key)
+    body = {"model": SMOL, "input": "Go on", "max_output_tokens": 400, "temperature": 0}
+    undisturbed = client.responses.create(**body)
+    with client.responses.create(**body, background=True, stream=True) as stream:
+        seen = list(islice(stream, 30))
+    [holder] = [
+        name
+        for name in FRONTENDS
+        if Scrape(SimpleNamespace(admin_url=stack.address(name))).total("tokenbus_work_running")
+    ]
+    kill_and_start(stack, holder)
+    events = resumed_events(client, seen)
+    assert "".join(getattr(each, "delta", "") for each in events) == undisturbed.output_text
+    assert events[-1].response.usage.total_tokens == undisturbed.usage.total_tokens
+    assert any(f"{seen[0].response.id}: resumed".encode() in stack.container(n).logs() for n in FRONTENDS)
 
 
 def test_paths_and_errors_pass_unchanged(client):

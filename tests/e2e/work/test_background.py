@@ -12,7 +12,7 @@ from tests.support.keys import bearer
 from tests.support.pictures import picture, url_of
 from tests.support.processes import wait_until
 from tests.support.responses import WEATHER, comparable, events_of
-from tests.support.work import as_dicts, client_of, ended_response, holder_of, report_of, spent_by
+from tests.support.work import as_dicts, client_of, ended_response, holder_of, report_of, resumed_events, spent_by
 
 BUSY = tool_model.script("<think>Hm, né.</think>I will look. 🙂" + tool_model.call(city="Oslo"))
 REQUESTS = {
@@ -105,11 +105,9 @@ def test_a_stream_goes_on_from_another_frontend_when_its_own_ends(site, fault):
     victim = holder_of(site, "response")
     [survivor] = [each for each in site.frontends if each is not victim]
     with client_of(victim, "killed").responses.retrieve(id, stream=True) as stream:
-        seen = as_dicts(islice(stream, 30))
+        seen = list(islice(stream, 30))
         getattr(victim, fault)()
-    client = client_of(survivor, "killed")
-    seen += as_dicts(client.responses.retrieve(id, stream=True, starting_after=29))
-    assert [each["sequence_number"] for each in seen] == list(range(len(seen)))
+    seen = as_dicts(resumed_events(client_of(survivor, "killed"), seen))
     assert "".join(each.get("delta", "") for each in seen) == undisturbed.output_text
     assert essence(seen[-1]["response"]) == essence(undisturbed.to_dict())
     assert f"{id}: resumed" in survivor.log

@@ -76,7 +76,7 @@ def test_text_format_becomes_a_grammar():
         ({"input": []}, "input"),
         ({"input": [7]}, "input[0]"),
         ({"input": [{"content": "Hi"}]}, "input[0].role"),
-        ({"background": True}, "background"),
+        ({"background": True, "store": False}, "store"),
         ({"conversation": "conv_1"}, "conversation"),
         ({"prompt": {"id": "pmpt_1"}}, "prompt"),
         ({"text": {"format": {"type": "json_schema"}}}, "text.format.schema"),
