@@ -7,7 +7,15 @@ from collections.abc import Callable
 import psutil
 
 from bench.chaos.cases import MODEL
-from bench.chaos.site import BATCH_KEY, BUS_RECOVERY_SECONDS, TAKEOVER_SECONDS, WORKER_OPTIONS, Fault, Level, Site
+from bench.chaos.site import (
+    BATCH_KEY,
+    BUS_RECOVERY_SECONDS,
+    TAKEOVER_SECONDS,
+    WORKER_OPTIONS,
+    Fault,
+    Level,
+    Site,
+)
 from tests.support.adapters import write_adapter
 from tests.support.cluster import Cluster
 from tests.support.control import load

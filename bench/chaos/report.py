@@ -48,7 +48,9 @@ class Report:
 
     def __str__(self) -> str:
         verdict = [f"FAILED: {problem}" for problem in self.problems()] or ["Passed."]
-        return "\n\n".join(map("\n".join, [self._totals(), self._pauses(), self._idle(), self._work(), verdict]))
+        return "\n\n".join(
+            map("\n".join, [self._totals(), self._pauses(), self._idle(), self._work(), verdict])
+        )
 
     def _totals(self) -> list[str]:
         verdicts = Counter(each.verdict for each in self.outcomes)

@@ -115,14 +115,15 @@ def test_unknown_id_is_not_found(urls, id):
 @pytest.mark.parametrize(
     ("method", "path", "field"),
     [
-        ("GET", "/resp_1?stream=true", "stream"),
-        ("GET", "/resp_1/input_items?limit=0", "limit"),
-        ("GET", "/resp_1/input_items?order=up", "order"),
-        ("POST", "/resp_1/cancel", None),
+        ("GET", "?stream=true", "stream"),
+        ("GET", "/input_items?limit=0", "limit"),
+        ("GET", "/input_items?order=up", "order"),
+        ("POST", "/cancel", None),
     ],
 )
 def test_what_cannot_be_done_is_refused(urls, method, path, field):
-    reply = http.request(method, f"{urls[0]}/v1/responses{path}")
+    id = create(urls[0], input=script("Hi."))["id"]
+    reply = http.request(method, f"{urls[0]}/v1/responses/{id}{path}")
     assert (reply.status_code, reply.json()["error"]["param"]) == (400, field)
 
 

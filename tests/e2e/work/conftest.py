@@ -5,7 +5,7 @@ from tests.support.cluster import ALL_ABILITIES, Cluster
 from tests.support.keys import entry, secret_of
 
 KEYS = {
-    **{name: {} for name in ("free", "other", "lister", "charged", "killed", "frozen", "revoked")},
+    **{name: {} for name in ("free", "other", "lister", "charged", "killed", "frozen", "revoked", "earlier")},
     "single": {"max_concurrent": 1},
     "pair": {"max_concurrent": 2},
     "poor": {"tokens_per_day": 2000},

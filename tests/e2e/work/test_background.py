@@ -12,7 +12,15 @@ from tests.support.keys import bearer
 from tests.support.pictures import picture, url_of
 from tests.support.processes import wait_until
 from tests.support.responses import WEATHER, comparable, events_of
-from tests.support.work import as_dicts, client_of, ended_response, holder_of, report_of, resumed_events, spent_by
+from tests.support.work import (
+    as_dicts,
+    client_of,
+    ended_response,
+    holder_of,
+    report_of,
+    resumed_events,
+    spent_by,
+)
 
 BUSY = tool_model.script("<think>Hm, né.</think>I will look. 🙂" + tool_model.call(city="Oslo"))
 REQUESTS = {

@@ -16,7 +16,11 @@ REQUESTS = {
     "a tool call": {
         "input": "What is the weather in Paris?",
         "tools": [
-            {"type": "function", "name": "weather", "parameters": PARAMETERS | {"additionalProperties": False}}
+            {
+                "type": "function",
+                "name": "weather",
+                "parameters": PARAMETERS | {"additionalProperties": False},
+            }
         ],
         "tool_choice": "required",
         "parallel_tool_calls": False,
