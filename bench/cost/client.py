@@ -37,8 +37,8 @@ class Exchange:
         if self.status != 200 or len(events) < 2 or events[-1] != b"[DONE]":
             raise WrongReply(f"Status {self.status}, and a reply that ends in {body[-300:]!r}")
         usage = orjson.loads(events[-2]).get("usage") or {}
-        counts = usage.get("prompt_tokens"), usage.get("completion_tokens")
-        if counts != (ask.prompt_tokens, ask.completion_tokens):
+        off_by = abs(usage.get("prompt_tokens", 0) / ask.prompt_tokens - 1)
+        if off_by > ask.tolerance or usage.get("completion_tokens") != ask.completion_tokens:
             raise WrongReply(f"Expected {ask.prompt_tokens} + {ask.completion_tokens} tokens, got {usage}")
         # A few tokens have no text of their own, such as markers and parts of a character.
         if len(events) - 2 < 0.8 * ask.completion_tokens:

@@ -17,7 +17,7 @@ _SYSTEM = "You are a helpful assistant."
 _ENDINGS = ("", "", "", "", "", "", "", ",", ".", "ing", "ed", "ly")
 _WORDS = 100_000
 
-Message = dict[str, str]
+Message = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Ask:
     body: bytes
     prompt_tokens: int
     completion_tokens: int
+    # The share by which the reported prompt may be longer or shorter.
+    tolerance: float = 0.0
 
 
 class Prompts:
@@ -40,13 +42,16 @@ class Prompts:
         weights = [1 / rank for rank in range(1, len(stems) + 1)]
         drawn = self._chance.choices(stems, weights, k=_WORDS)
         self._words = [stem + self._chance.choice(_ENDINGS) for stem in drawn]
-        self._lengths = {word: self._count(word) for word in set(self._words)}
+        self._lengths = {word: self.count(word) for word in set(self._words)}
 
     def text(self, tokens: int) -> str:
         words = self._chance.choices(self._words, k=tokens)
         ends = list(itertools.accumulate(map(self._lengths.__getitem__, words), initial=0))
         count = sum(end <= tokens for end in ends) - 1
         return "".join(words[:count]) + " the" * (tokens - ends[count])
+
+    def count(self, text: str) -> int:
+        return len(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
     def ask(self, prompt_tokens: int, completion_tokens: int, **fields: object) -> Ask:
         return _ask(self._opening(prompt_tokens), prompt_tokens, completion_tokens, fields)
@@ -56,9 +61,9 @@ class Prompts:
         half = completion_tokens // 2
         script = f"[[[<think>{self.text(half)}</think>{self.text(half)}]]]"
         messages = self._opening(64)
-        before = self._count(messages[-1]["content"])
+        before = self.count(messages[-1]["content"])
         messages[-1]["content"] += script
-        return _ask(messages, 64 + self._count(messages[-1]["content"]) - before, completion_tokens, {})
+        return _ask(messages, 64 + self.count(messages[-1]["content"]) - before, completion_tokens, {})
 
     def conversation(self, first_tokens: int, growth: int, turns: int) -> list[Ask]:
         """Each request repeats the one before it, and adds an answer and a question."""
@@ -69,17 +74,17 @@ class Prompts:
         return asks
 
     def _opening(self, tokens: int) -> list[Message]:
-        used = _TOKENS_AROUND["system"] + self._count(_SYSTEM) + _ANSWER_OPENING_TOKENS
+        used = _TOKENS_AROUND["system"] + self.count(_SYSTEM) + _ANSWER_OPENING_TOKENS
         return [{"role": "system", "content": _SYSTEM}, self._message("user", tokens - used)]
 
     def _message(self, role: str, tokens: int) -> Message:
         return {"role": role, "content": "So" + self.text(tokens - _TOKENS_AROUND[role] - 1)}
 
-    def _count(self, text: str) -> int:
-        return len(self._tokenizer.encode(text, add_special_tokens=False).ids)
+
+def chat(messages: list[Message], completion_tokens: int, **fields: object) -> bytes:
+    body = {"model": MODEL, "messages": messages, "max_tokens": completion_tokens, "ignore_eos": True}
+    return orjson.dumps(body | {"stream": True, "stream_options": {"include_usage": True}} | fields)
 
 
 def _ask(messages: list[Message], prompt_tokens: int, completion_tokens: int, fields: dict[str, Any]) -> Ask:
-    body = {"model": MODEL, "messages": messages, "max_tokens": completion_tokens, "ignore_eos": True}
-    streaming = {"stream": True, "stream_options": {"include_usage": True}}
-    return Ask(orjson.dumps(body | streaming | fields), prompt_tokens, completion_tokens)
+    return Ask(chat(messages, completion_tokens, **fields), prompt_tokens, completion_tokens)

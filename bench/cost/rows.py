@@ -33,6 +33,7 @@ ROWS = (
     Row("short", "128-token prompt, CPU per request", "Dynamo", 0.4),
     Row("long", "6,000-token prompt, CPU per request", "Dynamo", 0.15),
     Row("conversation", "Growing conversation, CPU per request", "Dynamo", 1.0),
+    Row("agent", "Coding agent's turn, CPU per request", "Dynamo", 0.3),
     Row("lone", "Lone request, median latency", "Dynamo", 1.0, "p50_ms"),
     Row("lone", "Lone request, 99th percentile", "Dynamo", 1.0, "p99_ms"),
     Row("streams-512", "512 streams, resident memory", "Dynamo", 150, "resident_mb", is_absolute=True),

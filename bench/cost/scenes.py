@@ -3,8 +3,9 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from bench.cost.agent import Agent, copy_with_tools
 from bench.cost.measure import Figures, Load, measure_load, measure_pause
 from bench.cost.neighbours import measure_noise
 from bench.cost.prompts import Prompts
@@ -93,6 +94,21 @@ async def _requests(session: Session, launcher: Launcher) -> None:
     await session.play(plan, per_token=False)
 
 
+async def _agent(session: Session, launcher: Launcher) -> None:
+    folder = copy_with_tools(launcher.model_folder, launcher.cluster.folder / "model")
+    launcher, agent = replace(launcher, model_folder=folder), Agent(session.prompts)
+    stacks = launcher.tokenbus(0) + launcher.dynamos(0)
+    await session.warm_up(stacks, lambda: [agent.session(3)])
+    for turn in range(session.rounds):
+        load = [agent.session(22) for _ in range(8)]
+        for stack in _in_turn(stacks, turn):
+            # A real history arrives a turn at a time, so meeting 90 KB of it at once is not counted.
+            await measure_load(stack, [asks[:2] for asks in load], per_token=False)
+            session.note(
+                "agent", stack, await measure_load(stack, [asks[2:] for asks in load], per_token=False)
+            )
+
+
 async def _pause(session: Session, launcher: Launcher) -> None:
     """The long prompts go to workers in another process, so that a gap is not the simulator's."""
     stacks, ask = launcher.tokenbus(1), session.prompts.ask
@@ -124,6 +140,7 @@ _SCALING = ("streams-x10", "output-x10", "workers-x10", "fleet-x10")
 SCENES: dict[tuple[str, ...], Callable[[Session, Launcher], Coroutine[None, None, None]]] = {
     _STREAMING + _SCALING: _streaming,
     ("short", "long", "conversation", "lone"): _requests,
+    ("agent",): _agent,
     ("pause",): _pause,
     ("noise",): _noise,
 }
