@@ -17,6 +17,8 @@ _SLACK = 0.1
 # A request that ended on another frontend still counts here for a moment, so a refusal waits this long.
 _STALE_SECONDS = 0.4
 _LEAST_EXPECTED_ANSWER = 256
+# The part of each limit that batches may use, so that the key's other requests are not refused.
+_BULK_SHARE = 3 / 4
 
 
 class Account:
@@ -55,6 +57,13 @@ class Account:
         self.requests.spend(requests, now)
         self.running += 1
         return True
+
+    def has_room_for_bulk(self, now: float) -> bool:
+        most = self.max_concurrent
+        if most is not None and self.running + self.running_elsewhere >= max(1, int(_BULK_SHARE * most)):
+            return False
+        limited = [(each.debt(now), each.limit) for each in (self.requests, self.tokens) if each.limit]
+        return all(debt <= _BULK_SHARE * limit for debt, limit in limited)
 
     def hold_tokens(self, amount: int, others: int, now: float) -> bool:
         """Answers as `open` does."""

@@ -103,6 +103,9 @@ class Budgets:
         elif held:
             self._note(visit.owner, held)
 
+    def book(self, owner: str, model: str, usage: Usage) -> None:
+        self._unbooked.append((owner, model, usage))
+
     def _book_ended(self) -> None:
         for key, model, usage in self._unbooked:
             self._changed.add(self._book.add(key, model, self._day, usage))

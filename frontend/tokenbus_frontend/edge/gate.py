@@ -17,6 +17,7 @@ from tokenbus_frontend.fleet.fleet import Fleet
 from tokenbus_frontend.generation import Generation
 from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.request.errors import ApiError
+from tokenbus_frontend.request.events import Usage
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.messages import UsagePage
@@ -92,6 +93,14 @@ class Gate:
         """As `enter`, for such work. `requests` is 0 if it was counted when it was left."""
         self.recognise(visit)
         await self._limiter.open(visit, requests)
+
+    def has_room_for_bulk(self, owner: str) -> bool:
+        return self._limiter.has_room_for_bulk(owner)
+
+    def book(self, owner: str, model: str, usage: Usage) -> None:
+        """For work that ended with no generation running."""
+        if self._file is not None:
+            self._budgets.book(owner, model, usage)
 
     def charge_here(self, page: UsagePage) -> None:
         """For visits that leave without being booked. `charge` tells the other frontends and JetStream."""

@@ -50,6 +50,10 @@ class Limiter:
         await bus.subscribe(bus.subjects.spending, self._receive)
         await tick_for_ever(self._tick)
 
+    def has_room_for_bulk(self, owner: str) -> bool:
+        account = self._accounts.use(owner, now := time.monotonic())
+        return account is None or account.has_room_for_bulk(now)
+
     async def open(self, visit: Visit, requests: int = 1) -> None:
         while True:
             now = time.monotonic()

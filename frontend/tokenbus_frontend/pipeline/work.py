@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
 
@@ -11,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from tokenbus_frontend.http.visit import Visit
 from tokenbus_frontend.pipeline import Pipeline
 from tokenbus_frontend.pipeline.services import Services
-from tokenbus_frontend.request.errors import BUDGET_SPENT, ApiError
+from tokenbus_frontend.request.errors import BUDGET_SPENT, ApiError, unavailable
 from tokenbus_frontend.request.memory import Claim, current_claim
 from tokenbus_frontend.request.offload import current_owner
 from tokenbus_frontend.store.journal import Superseded
@@ -28,6 +29,8 @@ _MOST_RUNNING = 4096
 _NEW_KEY_SECONDS = 120.0
 _LONGEST_RETRY_SECONDS = 5.0
 _RETRY_AFTER_A_BUG_SECONDS = 60.0
+# JetStream delivers what was put back before anything new, so one key's retries must not come too fast.
+_SECONDS_BETWEEN_RETRIES = 0.05
 _HAND_OVER_SECONDS = 2.0
 _EVENTS = ("resumed", "completed", "failed", "cancelled", "expired")
 
@@ -93,6 +96,9 @@ class WorkRunner:
         self._handlers = handlers
         self._running: dict[tuple[Kind, str], tuple[Delivery, asyncio.Task[None]]] = {}
         self._events = Counter[tuple[str, str]]()
+        self._held = Counter[str]()
+        # By owner, the latest turn that a retry was given.
+        self._retry_at: dict[str, float] = {}
         self._is_closed = False
 
     def metrics(self) -> Iterator[Metric]:
@@ -122,9 +128,15 @@ class WorkRunner:
             await until(lambda: len(self._running) < _MOST_RUNNING)
             if (delivery := await self._services.journals.queue.take()) is None:
                 continue
+            if (place := (delivery.item.kind, delivery.item.name)) in self._running:
+                continue
             if self._is_closed:
                 delivery.put_back(0)
-            elif (place := (delivery.item.kind, delivery.item.name)) not in self._running:
+            elif self._held[delivery.item.owner] >= _MOST_RUNNING - len(self._running):
+                # A key holds no more than it leaves, so every further key finds a place.
+                self._retry(delivery, 1)
+            else:
+                self._held[delivery.item.owner] += 1
                 self._running[place] = delivery, asyncio.create_task(self._carry_out(delivery))
 
     async def _hold_all(self) -> None:
@@ -148,14 +160,24 @@ class WorkRunner:
         except Superseded:
             # Its new holder keeps the item. If there is none, it comes again.
             logger.info("%s: left to another frontend", delivery.item.name)
-        except ApiError as error:
-            delivery.put_back(min(error.retry_after or 1, _LONGEST_RETRY_SECONDS))
-        except Exception:
+        except Exception as error:
+            if isinstance(error, ApiError) and may_pass(error):
+                self._retry(delivery, min(error.retry_after or 1, _LONGEST_RETRY_SECONDS))
+                return
             logger.exception("%s failed", delivery.item.name)
-            delivery.put_back(_RETRY_AFTER_A_BUG_SECONDS)
+            if delivery.item.kind != "sweep" and delivery.age > 2 * WINDOW_SECONDS:
+                delivery.finish()
+            else:
+                self._retry(delivery, _RETRY_AFTER_A_BUG_SECONDS)
         finally:
             del self._running[delivery.item.kind, delivery.item.name]
+            self._held[claim.owner] -= 1
             claim.release()
+
+    def _retry(self, delivery: Delivery, seconds: float) -> None:
+        owner, now = delivery.item.owner, time.monotonic()
+        turn = self._retry_at[owner] = max(now, self._retry_at.get(owner, 0) + _SECONDS_BETWEEN_RETRIES)
+        delivery.put_back(turn - now + seconds)
 
     async def _attempt(self, delivery: Delivery) -> float | None:
         """Returns the seconds after which it should come again, unless it is finished."""
@@ -163,6 +185,6 @@ class WorkRunner:
         if item.kind == "sweep":
             return await services.journals.sweep(delivery)
         if delivery.age < _NEW_KEY_SECONDS and not services.gate.knows(item.owner):
-            return 1.0
+            raise unavailable("Its key is not known here yet", "invalid_api_key")
         await self._handlers[item.kind](Assignment(services, item, self._events))
         return None

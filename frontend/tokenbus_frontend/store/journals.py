@@ -23,6 +23,8 @@ _NAME = re.compile(r"[a-z]+[-_][a-z0-9-]{1,64}")
 _HEADROOM = 1 / 8
 # A key may hold this many times what it leaves free, so every further key finds room.
 _BOLDNESS = 3
+# The same for a batch that lists the lines which it has left out, perhaps for lack of room.
+_BOLDNESS_TO_CLOSE = 7
 _BYTES_PER_CHECK = 2**20
 # The first look at a journal leaves time to write it. Later ones see whether its life was cut short.
 _FIRST_SWEEP_SECONDS = 60.0
@@ -67,12 +69,14 @@ class Journals:
         names = (key.partition(".")[2] for key in await self.stream.count(f"{owner_tag(owner)}.*"))
         return sorted(name for name in names if name.startswith(prefix))
 
-    async def check_growth(self, owner: str, journal: Journal[State], more: int) -> None:
+    async def check_growth(
+        self, owner: str, journal: Journal[State], more: int, *, closes: bool = False
+    ) -> None:
         """Asks JetStream only once in a while."""
         journal.unchecked_bytes += more
         if journal.unchecked_bytes >= min(_BYTES_PER_CHECK, self.stream.max_bytes * _HEADROOM / 64):
             journal.unchecked_bytes = 0
-            await self._check_room(owner, more)
+            await self._check_room(owner, more, closes)
 
     @staticmethod
     async def discard(journal: Journal[State]) -> None:
@@ -80,13 +84,15 @@ class Journals:
         with contextlib.suppress(ApiError):
             await journal.delete()
 
-    async def _check_room(self, owner: str, size: int) -> None:
+    async def _check_room(self, owner: str, size: int, closes: bool = False) -> None:
         info = await self.stream.call("INFO", {})
         used = info["state"]["bytes"]
-        free = info["config"]["max_bytes"] * (1 - _HEADROOM) - used - size
-        if free >= 0 and (not owner or used + size <= _BOLDNESS * free):
+        headroom = _HEADROOM / 2 if closes and not owner else _HEADROOM
+        free = info["config"]["max_bytes"] * (1 - headroom) - used - size
+        most = (_BOLDNESS_TO_CLOSE if closes else _BOLDNESS) * free
+        if free >= 0 and (not owner or used + size <= most):
             return
-        if free < 0 or await self._held_by(owner) + size > _BOLDNESS * free:
+        if free < 0 or await self._held_by(owner) + size > most:
             message = "There is no room for more of this API key's files and work (--work-max-bytes)"
             raise ApiError(413, f"{message}. Delete some files", code="storage_full")
 

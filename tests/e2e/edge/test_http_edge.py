@@ -91,7 +91,7 @@ def test_a_page_may_read_answers_streams_and_errors(site, http, key, fields, sta
     )
     assert reply.status_code == status
     assert reply.headers["access-control-allow-origin"] == ORIGIN["origin"]
-    exposed = "retry-after, x-request-id, request-id, x-tokenbus-repairs"
+    exposed = "retry-after, x-request-id, request-id, x-tokenbus-repairs, x-tokenbus-weight-version"
     assert reply.headers["access-control-expose-headers"] == exposed
     assert reply.headers["vary"] == "origin"
 

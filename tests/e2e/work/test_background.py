@@ -165,6 +165,25 @@ def test_a_cancelled_one_stops_its_worker_and_is_charged_for_what_it_got(site):
     wait_until(lambda: 10 < spent_by(site, "single")[1] < 8000, "the charge")
 
 
+@pytest.mark.parametrize("fault", ["kill", "freeze"])
+def test_one_that_is_cancelled_while_its_frontend_is_away_is_charged_once(site, fault):
+    requests, tokens = spent_by(site, "killed")
+    id = client_of(site.frontend, "killed").responses.create(**ENDLESS).id
+    victim = holder_of(site, "response")
+    [survivor] = [each for each in site.frontends if each is not victim]
+    responses = client_of(survivor, "killed").responses
+    with responses.retrieve(id, stream=True) as stream:
+        list(islice(stream, 100))
+    getattr(victim, fault)()
+    responses.cancel(id)
+    survivor.wait_for_log(f"{id}: cancelled")
+    if fault == "freeze":
+        victim.thaw()
+        victim.wait_for_log(f"{id}: left to another frontend")
+    wait_until(lambda: spent_by(site, "killed")[0] == requests + 1, "one charge")
+    assert spent_by(site, "killed")[1] > tokens + 90
+
+
 def test_a_running_one_shows_in_status_cannot_be_continued_and_can_be_deleted(site):
     client = client_of(site.frontend)
     id = client.responses.create(**ENDLESS).id

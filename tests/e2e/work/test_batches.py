@@ -177,7 +177,8 @@ def test_a_cancelled_batch_keeps_its_answers_and_names_the_rest(site):
     wait_until(lambda: second.batches.retrieve(batch.id).request_counts.completed > 5)
     status = report_of(site, "status")
     assert status["work"]["batches"] == 1
-    assert status["models"]["m"]["running"] <= 2, "the key's max_concurrent"
+    assert status["models"]["m"]["running"] <= 1, "three quarters of the key's max_concurrent"
+    beside = first.responses.create(model="m", input="The batch leaves room for this", max_output_tokens=1)
     with pytest.raises(openai.BadRequestError, match="still reading"):
         first.files.delete(batch.input_file_id)
     holder = holder_of(site, "batch")
@@ -186,7 +187,8 @@ def test_a_cancelled_batch_keeps_its_answers_and_names_the_rest(site):
     output, errors = results_of(first, batch)
     assert (batch.status, len(output) > 5) == ("cancelled", True)
     assert {each["error"]["code"] for each in errors.values()} == {"batch_cancelled"}
-    assert spent_by(site, "pair") == (len(output), batch.usage.total_tokens)
+    charge = (len(output) + 1, batch.usage.total_tokens + beside.usage.total_tokens)
+    wait_until(lambda: spent_by(site, "pair") == charge, "the charge")
     holder.wait_until(
         lambda: Scrape(holder).total("tokenbus_work_total", kind="batch", event="cancelled"), "a count"
     )

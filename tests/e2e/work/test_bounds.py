@@ -15,6 +15,7 @@ from tests.support.work import (
     client_of,
     ended_batch,
     ended_response,
+    jsonl,
     report_of,
     results_of,
 )
@@ -73,6 +74,19 @@ def test_a_batch_whose_results_outgrow_the_share_keeps_them_and_names_the_rest(s
     for id in (batch.output_file_id, batch.error_file_id, ballast.id):
         client.files.delete(id)
     assert report_of(small, "status")["work"]["stored_bytes"] < MIB / 8
+
+
+def test_lists_of_lines_that_were_left_out_cannot_fill_the_store(small):
+    client, other = client_of(small.frontend), client_of(small.frontend, "other")
+    body = {"model": "m", "prompt": "Go on", "max_tokens": 8000}
+    lines = jsonl({"custom_id": f"{number:0900}", "body": body} for number in range(1000))
+    file = client.files.create(file=lines, purpose="batch").id
+    fields = {"input_file_id": file, "endpoint": "/v1/completions", "completion_window": "24h"}
+    batches = [ended_batch(client, each) for each in [client.batches.create(**fields) for _ in range(8)]]
+    assert {each.status for each in batches} == {"expired"}
+    assert {each.errors.data[0].code for each in batches if each.errors} == {"storage_full"}
+    other.files.delete(upload(other, MIB // 4).id)
+    wait_until(lambda: report_of(small, "status")["work"]["stored_bytes"] < MIB / 8, "the sweeps")
 
 
 def test_work_ends_with_its_window_and_all_is_removed_after_its_lifetime(small):

@@ -102,9 +102,11 @@ class Feeder:
             return internal_error()
 
     async def _enter(self, pipeline: Pipeline) -> None:
+        gate = self._work.services.gate
         while True:
             try:
-                return await self._work.services.gate.reenter(pipeline.visit, requests=1)
+                if gate.has_room_for_bulk(self._work.owner):
+                    return await gate.reenter(pipeline.visit, requests=1)
             except ApiError as error:
                 if not may_pass(error):
                     raise

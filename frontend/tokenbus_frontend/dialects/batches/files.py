@@ -65,6 +65,8 @@ async def upload(request: Request, pipeline: Pipeline) -> Json:
     announced = min(int(request.headers.get("content-length", 0)), MOST_BYTES)
     journal, size = await journals.begin(owner, id, Held, announced), 0
     try:
+        # Its sweep would take an empty journal for a deleted one.
+        await journal.append(Held(), expires_at=time.time() + _STALLED_SECONDS)
         async for data in _uploaded(request, form):
             size += len(data)
             await journals.check_growth(owner, journal, len(data))

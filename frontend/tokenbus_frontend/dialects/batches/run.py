@@ -85,7 +85,6 @@ class _Run:
             await self._end("failed", review.problems)
             return
         model = review.models.pop() if len(review.models) == 1 else None
-        await work.journals.queue.add("sweep", work.owner, results_name(work.name))
 
         def begun(batch: Batch) -> Batch:
             status = "in_progress" if batch.status == "validating" else batch.status
@@ -95,16 +94,21 @@ class _Run:
         await update(self._journal, begun)
 
     async def _answer(self) -> None:
-        results = self._results
+        results, work = self._results, self._work
         await self._writer.catch_up()
         if not results.sequence:
+            await work.journals.queue.add("sweep", work.owner, results_name(work.name))
             await results.append(Totals(), expires_at=self._journal.expires_at)
         outcome = results.state.stopped or self._reason_to_stop() or await self._feed()
+        is_full = outcome == "failed"
         if len(self._writer.answered) < self._batch.request_counts.total:
             await results.append(replace(results.state, stopped=outcome))
-            await self._leave_out_the_rest(outcome)
-        problems = [Problem("storage_full", _LEFT_OUT[outcome]["message"])] if outcome == "failed" else []
-        await self._end(outcome, problems)
+            try:
+                await self._leave_out_the_rest(outcome)
+            except ApiError as error:
+                if not (is_full := error.code == "storage_full"):
+                    raise
+        await self._end(outcome, [Problem("storage_full", _LEFT_OUT["failed"]["message"])] * is_full)
 
     async def _feed(self) -> Outcome:
         feeding = asyncio.create_task(self._feeder.feed(self._lines()))
@@ -133,14 +137,18 @@ class _Run:
 
     async def _leave_out_the_rest(self, outcome: Outcome) -> None:
         writer, batch, claim, waiting = self._writer, self._batch, current_claim.get(), []
+        journals, owner = self._work.journals, self._work.owner
         async for number, text in self._lines():
             if number not in writer.answered:
                 before = claim.size
                 custom_id = (await parse_line(text, batch.endpoint, len(text), claim)).custom_id
                 claim.shrink(claim.size - before)
-                writer.add(answering.left_out(batch.id, number, custom_id, _LEFT_OUT[outcome]), None, Usage())
+                result = answering.left_out(batch.id, number, custom_id, _LEFT_OUT[outcome])
+                await journals.check_growth(owner, writer.journal, len(result.text), closes=True)
+                writer.add(result, None, Usage())
                 waiting.append(number)
-                if len(waiting) % _ERRORS_AT_ONCE == 0:
+                # Room is checked against what is written, so little may be held back.
+                if len(waiting) % _ERRORS_AT_ONCE == 0 or not writer.journal.unchecked_bytes:
                     await writer.write_up_to(number)
         if waiting:
             await writer.write_up_to(waiting[-1])

@@ -41,6 +41,8 @@ class Stage(msgspec.Struct, omit_defaults=True):
     # When the last token came.
     finished_at: int | None = None
     failure: Failure | None = None
+    # Whoever clears this charges for what it had gained.
+    is_unpaid: bool = False
 
     @property
     def has_ended(self) -> bool:
@@ -102,5 +104,5 @@ class Record:
 
 async def end(journal: Journal[Stage], status: Status, error: ApiError | None = None) -> None:
     failure = None if error is None else Failure(error.status, error.message[:2000], error.field, error.code)
-    stage = Stage(status, journal.state.finished_at, failure)
+    stage = Stage(status, journal.state.finished_at, failure, is_unpaid=status == "cancelled")
     await journal.append(stage, expires_at=time.time() + LINGER_SECONDS)

@@ -1,9 +1,11 @@
 """Generates a background response, from wherever its journal has got to."""
 
 import asyncio
+import contextlib
 import time
 
 import msgspec
+from msgspec.structs import replace
 
 from tokenbus_frontend.dialects.common.whole_encoder import WholeEncoder
 from tokenbus_frontend.dialects.responses.background.reading import store_result
@@ -30,7 +32,7 @@ async def run_response(work: Assignment) -> None:
     if not await record.read_opening():
         return
     gains = [gain async for gain in record.gains()]
-    if not record.journal.state.has_ended:
+    if not record.journal.state.has_ended or record.journal.state.is_unpaid:
         async with work.visit("/v1/responses", record.opening.request_id) as pipeline:
             await _Run(work, record, gains, pipeline).to_end()
     if record.journal.state.status != "completed":
@@ -67,13 +69,22 @@ class _Run:
         self._recorder: Recorder | None = None
 
     async def to_end(self) -> None:
-        try:
-            await self._attempt()
-        except Superseded:
-            if await self._journal.skip_to_end() and self._journal.state.status != "cancelled":
-                raise
-            self._visit.status, self._visit.has_hung_up = 200, True
-            self._work.note("cancelled")
+        if not self._journal.state.has_ended:
+            with contextlib.suppress(Superseded):
+                await self._attempt()
+                return
+        await uninterrupted(self._close_cancelled())
+
+    async def _close_cancelled(self) -> None:
+        """Raises `Superseded` if another frontend goes on with it, or has charged for it."""
+        journal = self._journal
+        # One that is gone was deleted by its client.
+        if await journal.skip_to_end():
+            if not journal.state.is_unpaid:
+                raise Superseded
+            await journal.append(replace(journal.state, is_unpaid=False))
+        self._visit.has_hung_up = True
+        self._charge("cancelled")
 
     async def _attempt(self) -> None:
         try:
@@ -94,8 +105,19 @@ class _Run:
     async def _end(self, status: Status, error: ApiError | None = None) -> None:
         """Only one frontend can write the end, so only one charges."""
         await end(self._journal, status, error)
-        self._visit.status, self._visit.error = 200, error
-        self._work.note(status)
+        self._visit.error = error
+        self._charge(status)
+
+    def _charge(self, status: Status) -> None:
+        """A visit that has a status is charged for its generation, if it came as far as one."""
+        work, self._visit.status = self._work, 200
+        if self._visit.generation is None and self._gains and (report := self._gains[0].report):
+            usage = Usage(
+                report.tokens, report.cached_tokens, sum([len(each.tokens) for each in self._gains])
+            )
+            name = self._record.opening.recipe.model
+            work.services.gate.book(work.owner, work.services.fleet.first_names.get(name, name), usage)
+        work.note(status)
 
     async def _generate(self) -> None:
         work, pipeline = self._work, self._pipeline
