@@ -1,1 +1,1 @@
-"""What a frontend costs, beside NVIDIA Dynamo's: `make bench`."""
+"""What a frontend costs, beside vLLM's Rust frontend and NVIDIA Dynamo's: `make bench`."""

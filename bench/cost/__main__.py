@@ -17,12 +17,15 @@ from tokenizers import Tokenizer
 from bench.cost.chart import draw
 from bench.cost.environments import (
     ROOT,
+    VLLM_RELEASE,
+    Peers,
     Version,
     deployed_python,
     describe_python,
     install_dynamo,
     install_earlier,
     install_tokenbus,
+    install_vllm,
     version,
 )
 from bench.cost.prompts import Prompts
@@ -40,7 +43,11 @@ _LOADS = [load for loads in SCENES for load in loads]
 def main() -> int:
     options = _parse_arguments()
     python = options.python or deployed_python()
-    ours, dynamo = install_tokenbus(python), None if options.without_dynamo else install_dynamo(python)
+    ours = install_tokenbus(python)
+    peers = Peers(
+        None if options.without_dynamo else install_dynamo(python),
+        None if options.without_vllm else install_vllm(),
+    )
     versions = [Version(OURS, ours)]
     if options.against:
         try:
@@ -50,8 +57,8 @@ def main() -> int:
     wanted = set(options.rows)
     if any(row.against == "base" and row.load in wanted for row in ROWS):
         wanted.add(BASE_LOAD)
-    setting, started = _describe_setting(ours, dynamo, options.rounds), time.monotonic()
-    results = _run(wanted, options.rounds, versions, dynamo)
+    setting, started = _describe_setting(ours, peers, options.rounds), time.monotonic()
+    results = _run(wanted, options.rounds, versions, peers)
     if options.against:
         figures = f"{render_against(results, options.against)}\n\n{setting}"
     else:
@@ -71,12 +78,15 @@ def _parse_arguments() -> argparse.Namespace:
     add("--rows", nargs="+", choices=_LOADS, default=_LOADS, metavar="ROW", help=f"of: {' '.join(_LOADS)}")
     add("--rounds", type=int, help="default: 5, or 4 with --against")
     add("--python", type=Path, help="path of the frontends' interpreter; default: one like the image's")
-    add("--without-dynamo", action="store_true", help="measure tokenbus alone")
-    add("--against", metavar="COMMIT", help="compare with an earlier commit, in place of Dynamo")
+    add("--without-dynamo", action="store_true", help="leave out NVIDIA Dynamo")
+    add("--without-vllm", action="store_true", help="leave out vLLM's Rust frontend")
+    add("--without-peers", action="store_true", help="measure tokenbus alone")
+    add("--against", metavar="COMMIT", help="compare with an earlier commit, in place of the peers")
     add("--out", type=Path, default=ROOT / ".tools" / "bench", help="folder for figures.json and chart.svg")
     add("--write-docs", action="store_true", help="rewrite the figures and the chart in docs/")
     options = parser.parse_args()
-    options.without_dynamo |= bool(options.against)
+    if options.without_peers or options.against:
+        options.without_dynamo = options.without_vllm = True
     if options.against:
         # An earlier commit may take all of the machine's memory.
         options.rows = [row for row in options.rows if row != "noise"]
@@ -85,14 +95,16 @@ def _parse_arguments() -> argparse.Namespace:
         options.rounds = 4 if options.against else 5
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if options.write_docs and (options.without_dynamo or set(options.rows) != set(_LOADS)):
-        parser.error("--write-docs needs a full run against Dynamo")
+    if options.write_docs and (
+        options.without_dynamo or options.without_vllm or set(options.rows) != set(_LOADS)
+    ):
+        parser.error("--write-docs needs a full run against both peers")
     if sys.platform != "linux":
         parser.error("this benchmark needs Linux")
     return options
 
 
-def _run(wanted: set[str], rounds: int, versions: list[Version], dynamo: Path | None) -> Rounds:
+def _run(wanted: set[str], rounds: int, versions: list[Version], peers: Peers) -> Rounds:
     folder = download_model()
     session = Session(Prompts(Tokenizer.from_file(str(folder / "tokenizer.json"))), wanted, rounds)
     # A collection in this process would be taken for a frontend's pause.
@@ -101,27 +113,38 @@ def _run(wanted: set[str], rounds: int, versions: list[Version], dynamo: Path | 
         if wanted.intersection(loads):
             with Cluster(nats=False) as cluster:
                 print(f"Starting. The logs are in {cluster.folder}, and are kept on failure.", flush=True)
-                uvloop.run(scene(session, Launcher(cluster, folder, versions, dynamo)))
+                uvloop.run(scene(session, Launcher(cluster, folder, versions, peers)))
             shutil.rmtree(cluster.folder)
             gc.collect()
     return session.results
 
 
-def _describe_setting(ours: Path, dynamo: Path | None, rounds: int) -> str:
+def _describe_setting(ours: Path, peers: Peers, rounds: int) -> str:
     named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = named[1] if named else platform.machine()
-    peer = f", Dynamo {version(dynamo, 'ai-dynamo')}" if dynamo else ""
+    releases = [describe_python(ours), f"tokenizers {version(ours, 'tokenizers')}"]
+    if peers.vllm_program:
+        releases.append(f"vLLM {VLLM_RELEASE}")
+    if peers.dynamo_python:
+        releases.append(f"Dynamo {version(peers.dynamo_python, 'ai-dynamo')}")
     return (
         f"Medians of {rounds} rounds on {os.cpu_count()} cores ({processor}), "
         f"with a load average of {os.getloadavg()[0]:.1f} beforehand.\n"
-        f"{describe_python(ours)}, tokenizers {version(ours, 'tokenizers')}{peer}."
+        f"{', '.join(releases)}."
     )
 
 
 def _write(folder: Path, results: Rounds, setting: str) -> None:
     outcomes = judge(results)
     table = [
-        vars(each.row) | {"ours": each.ours, "other": each.other, "share": each.share, "met": each.is_met}
+        vars(each.row)
+        | {
+            "ours": each.ours,
+            "peers": each.peers,
+            "other": each.other,
+            "share": each.share,
+            "met": each.is_met,
+        }
         for each in outcomes
     ]
     folder.mkdir(parents=True, exist_ok=True)

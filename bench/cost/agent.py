@@ -14,8 +14,8 @@ from tests.support.tool_model import TEMPLATE
 CONTEXT_TOKENS = 131_072
 _FIRST_BYTES = 90_000
 _SYSTEM_TOKENS = 2500
-# Frontends space a tool's JSON differently.
-_TOLERANCE = 0.05
+# Frontends may write a tool's JSON differently. This is less than a turn, so a lost one shows.
+_TOLERANCE = 0.005
 
 
 def copy_with_tools(model: Path, folder: Path) -> Path:

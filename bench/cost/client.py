@@ -1,6 +1,9 @@
 """An HTTP client light enough to share a few cores with what it measures. It checks replies afterwards."""
 
 import asyncio
+import bisect
+import itertools
+import re
 import time
 from dataclasses import dataclass, field
 from typing import cast
@@ -13,6 +16,7 @@ from bench.cost.stacks import REQUEST_HEADERS
 
 _HEAD = "POST /v1/chat/completions HTTP/1.1\r\nhost: 127.0.0.1\r\ncontent-type: application/json\r\n"
 _HEAD += "".join(f"{name}: {value}\r\n" for name, value in REQUEST_HEADERS.items())
+_TEXT = re.compile(rb'"content": ?"[^"]')
 
 
 class WrongReply(Exception):
@@ -30,6 +34,12 @@ class Exchange:
     @property
     def seconds(self) -> float:
         return self.arrivals[-1] - self.sent
+
+    def text_arrivals(self) -> list[float]:
+        """When each event with text came. The event that only names the role has none."""
+        ends = list(itertools.accumulate(map(len, self.parts)))
+        texts = _TEXT.finditer(b"".join(self.parts))
+        return [self.arrivals[bisect.bisect_left(ends, text.end())] for text in texts]
 
     def check(self) -> None:
         body, ask = b"".join(self.parts), self.ask

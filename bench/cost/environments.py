@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tests.support.releases import install_commit, uv
 
 ROOT = Path(__file__).parents[2]
 _REQUIREMENTS = Path(__file__).parent / "requirements"
+VLLM_RELEASE = "0.35.0"
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,14 @@ class Version:
     frontend_python: Path
     workers_python: tuple[object, ...] = (sys.executable, "-P")
     source: Path = ROOT
+
+
+@dataclass(frozen=True)
+class Peers:
+    """The other frontends. One that is left out is None."""
+
+    dynamo_python: Path | None
+    vllm_program: Path | None
 
 
 def image_python_release() -> str:
@@ -66,6 +76,18 @@ def install_dynamo(base: Path) -> Path:
     wanted: list[str | Path] = ["--requirements", _REQUIREMENTS / "dynamo.txt"]
     overrides: list[str | Path] = ["--overrides", _REQUIREMENTS / "dynamo-overrides.txt"]
     return _install("dynamo", base, "--only-binary", ":all:", *wanted, *overrides)
+
+
+def install_vllm() -> Path:
+    """The Rust frontend, which is one program in vLLM's wheel and needs nothing else from it."""
+    program = ROOT / ".tools" / f"vllm-rs-{VLLM_RELEASE}"
+    if not program.exists():
+        program.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=program.parent) as folder:
+            wheel = ["--no-deps", "--no-cache", "--only-binary", ":all:", f"vllm=={VLLM_RELEASE}"]
+            uv("pip", "install", "--python", sys.executable, "--target", folder, *wheel)
+            Path(folder, "vllm", "vllm-rs").rename(program)
+    return program
 
 
 def version(python: Path, package: str) -> str:

@@ -38,6 +38,8 @@ class _Counters:
 
     @classmethod
     def read(cls, stack: Stack) -> "_Counters":
+        if stack.nats is None:
+            return cls(cpu_seconds(stack.frontend.pid), 0, 0, 0)
         bus = try_get(f"{stack.nats.admin_url}/varz").json()
         return cls(
             cpu_seconds(stack.frontend.pid), cpu_seconds(stack.nats.pid), bus["in_msgs"], bus["in_bytes"]
@@ -59,7 +61,7 @@ async def measure_load(stack: Stack, load: Load, per_token: bool) -> Figures:
         exchange.check()
     units = sum(each.ask.completion_tokens for each in exchanges) if per_token else len(exchanges)
     seconds = [each.seconds for each in exchanges]
-    return {
+    costs = {
         "cpu_us": (after.frontend - before.frontend) / units * 1e6,
         "nats_cpu_us": (after.nats - before.nats) / units * 1e6,
         "bus_messages": (after.messages - before.messages) / units,
@@ -70,6 +72,14 @@ async def measure_load(stack: Stack, load: Load, per_token: bool) -> Figures:
         "ms_per_token": statistics.median(each.seconds / each.ask.completion_tokens for each in exchanges)
         * 1e3,
     }
+    return costs | measure_pace(exchanges) if per_token else costs
+
+
+def measure_pace(streams: list[Exchange]) -> Figures:
+    arrivals = [each.text_arrivals() for each in streams]
+    waits = [times[0] - each.sent for each, times in zip(streams, arrivals, strict=True)]
+    gaps = [last - first for times in arrivals for first, last in itertools.pairwise(times)]
+    return {"first_token_ms": statistics.median(waits) * 1e3, "gap_p99_ms": percentile(gaps, 0.99) * 1e3}
 
 
 async def _most_resident_bytes(stack: Stack, sending: asyncio.Future[list[list[Exchange]]]) -> int:

@@ -2,7 +2,7 @@
 
 import statistics
 
-from bench.cost.rows import OURS, ROWS, Outcome, judge, round_ratios
+from bench.cost.rows import OURS, PEERS, ROWS, Outcome, judge, round_ratios
 from bench.cost.scenes import Rounds, median
 
 BEGIN, END = "<!-- figures: written by make bench -->", "<!-- end of figures -->"
@@ -23,15 +23,15 @@ def number(value: float) -> str:
 
 def render(results: Rounds, setting: str) -> str:
     outcomes = judge(results)
-    compared = [_cells(each) for each in outcomes if each.row.against != "base"]
-    scaled = [_cells(each) for each in outcomes if each.row.against == "base"]
+    compared = [_compared(each) for each in outcomes if each.row.against != "base"]
+    scaled = [_scaled(each) for each in outcomes if each.row.against == "base"]
     bus = [
         [label, *(number(median(results[load][OURS], figure)) for figure in _BUS_FIGURES)]
         for load, label in _BUS_ROWS.items()
         if load in results
     ]
     parts = [
-        _table(["Frontend", "tokenbus", "Dynamo", "Share", "At most", "Target"], compared),
+        _table(["Frontend", "tokenbus", *PEERS, "Share", "Of", "At most", "Target"], compared),
         _table(["CPU per token", "tokenbus", "64 plain streams", "Ratio", "At most", "Target"], scaled),
         _table(["On the bus, per", "Messages", "Payload bytes", "nats-server CPU, µs"], bus),
         *(_pace(results, load) for load in ("streams-64", "streams-512") if load in results),
@@ -62,18 +62,26 @@ def _pace(results: Rounds, load: str) -> str:
     return f"Milliseconds a token that clients saw at {streams} streams: {', '.join(paces)}."
 
 
-def _cells(outcome: Outcome) -> list[str]:
+def _compared(outcome: Outcome) -> list[str]:
+    figures = _figures(outcome, *map(outcome.peers.get, PEERS))
+    return [*figures, outcome.peer or "", *_verdict(outcome)]
+
+
+def _scaled(outcome: Outcome) -> list[str]:
+    return [*_figures(outcome, outcome.other), *_verdict(outcome)]
+
+
+def _figures(outcome: Outcome, *others: float | None) -> list[str]:
+    row, share = outcome.row, outcome.share
+    figures = ["" if each is None else f"{number(each)} {row.unit}" for each in (outcome.ours, *others)]
+    return [row.label, *figures, "" if share is None else f"{share:.2f}"]
+
+
+def _verdict(outcome: Outcome) -> list[str]:
     row, target = outcome.row, ""
     if row.target is not None:
         target = f"{row.target:g} {row.unit}" if row.is_absolute else f"{row.target:g}"
-    return [
-        row.label,
-        f"{number(outcome.ours)} {row.unit}",
-        "" if outcome.other is None else f"{number(outcome.other)} {row.unit}",
-        "" if outcome.share is None else f"{outcome.share:.2f}",
-        target,
-        {True: "met", False: "**missed**", None: ""}[outcome.is_met],
-    ]
+    return [target, {True: "met", False: "**missed**", None: ""}[outcome.is_met]]
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:

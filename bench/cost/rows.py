@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bench.cost.scenes import Rounds, median
+from bench.cost.stacks import DYNAMO, VLLM
 
 OURS = "tokenbus"
+PEERS = (VLLM, DYNAMO)
 BASE_LOAD = "streams-64"
 # "Does not grow", with a tenth for the noise between rounds.
 _LEVEL = 1.1
@@ -16,7 +18,8 @@ _UNITS = {"cpu_us": "µs", "resident_mb": "MB"}
 class Row:
     load: str
     label: str
-    against: Literal["Dynamo", "base", None]
+    # A peer, the better of them, or tokenbus itself under the base load.
+    against: Literal["vLLM", "Dynamo", "better", "base", None]
     # The most that the share may be, or with `is_absolute` the figure itself.
     target: float | None = None
     figure: str = "cpu_us"
@@ -28,15 +31,17 @@ class Row:
 
 
 ROWS = (
-    Row("streams-64", "64 streams, CPU per token", "Dynamo", 0.6),
-    Row("streams-512", "512 streams, CPU per token", "Dynamo", 0.6),
-    Row("short", "128-token prompt, CPU per request", "Dynamo", 0.4),
-    Row("long", "6,000-token prompt, CPU per request", "Dynamo", 0.15),
-    Row("conversation", "Growing conversation, CPU per request", "Dynamo", 1.0),
-    Row("agent", "Coding agent's turn, CPU per request", "Dynamo", 0.3),
-    Row("lone", "Lone request, median latency", "Dynamo", 1.0, "p50_ms"),
-    Row("lone", "Lone request, 99th percentile", "Dynamo", 1.0, "p99_ms"),
-    Row("streams-512", "512 streams, resident memory", "Dynamo", 150, "resident_mb", is_absolute=True),
+    Row("streams-64", "64 streams, CPU per token", VLLM, 0.6),
+    Row("streams-512", "512 streams, CPU per token", DYNAMO, 0.4),
+    Row("short", "128-token prompt, CPU per request", VLLM, 0.8),
+    Row("long", "6,000-token prompt, CPU per request", VLLM, 0.25),
+    Row("conversation", "Growing conversation, CPU per request", DYNAMO, 0.3),
+    Row("agent", "Coding agent's turn, CPU per request", "better", 0.3),
+    Row("streams-64", "64 streams, first token, median", "better", None, "first_token_ms"),
+    Row("streams-64", "64 streams, token gap, 99th percentile", "better", None, "gap_p99_ms"),
+    Row("lone", "Lone request, median latency", "better", 1.0, "p50_ms"),
+    Row("lone", "Lone request, 99th percentile", "better", 1.0, "p99_ms"),
+    Row("streams-512", "512 streams, resident memory", "better", 150, "resident_mb", is_absolute=True),
     Row("pause", "Longest gap beside 100,000-token prompts", None, 20, "pause_ms", is_absolute=True),
     Row("pause", "Longest gap with no such prompt", None, None, "undisturbed_ms"),
     Row("noise", "Noisy key, most resident memory", None, 512, "resident_mb", is_absolute=True),
@@ -46,7 +51,7 @@ ROWS = (
     Row("output-x10", "1,280 tokens out", "base", _LEVEL),
     Row("fleet-x10", "20 workers, 640 streams", "base", _LEVEL),
     Row("workers-x10", "20 workers, still 64 streams", "base", _LEVEL),
-    Row("logprobs", "Logprobs with 5 alternatives", "base"),
+    Row("logprobs", "Logprobs with 5 alternatives", "base", 1.4),
     Row("reasoning", "Reasoning", "base"),
     Row("stops", "Four stop strings", "base"),
 )
@@ -56,6 +61,10 @@ ROWS = (
 class Outcome:
     row: Row
     ours: float
+    # The figure of each peer that was measured, and the one that the share is of.
+    peers: dict[str, float]
+    peer: str | None
+    # That peer's figure, or the base load's.
     other: float | None
 
     @property
@@ -70,11 +79,7 @@ class Outcome:
 
 
 def judge(results: Rounds) -> list[Outcome]:
-    return [
-        Outcome(row, median(results[row.load][OURS], row.figure), _other(row, results))
-        for row in ROWS
-        if row.load in results
-    ]
+    return [_outcome(row, results) for row in ROWS if row.load in results]
 
 
 def round_ratios(row: Row, results: Rounds, commit: str) -> list[float]:
@@ -83,9 +88,13 @@ def round_ratios(row: Row, results: Rounds, commit: str) -> list[float]:
     return [ours[row.figure] / earlier[row.figure] for ours, earlier in pairs]
 
 
-def _other(row: Row, results: Rounds) -> float | None:
+def _outcome(row: Row, results: Rounds) -> Outcome:
+    medians = {name: median(rounds, row.figure) for name, rounds in results[row.load].items()}
     if row.against == "base":
-        return median(results[BASE_LOAD][OURS], row.figure)
+        return Outcome(row, medians[OURS], {}, None, median(results[BASE_LOAD][OURS], row.figure))
     # Dynamo gets the better of its request planes, row by row.
-    peers = [median(rounds, row.figure) for name, rounds in results[row.load].items() if "Dynamo" in name]
-    return min(peers, default=None)
+    stacks = {peer: [value for name, value in medians.items() if name.startswith(peer)] for peer in PEERS}
+    peers: dict[str, float] = {peer: min(values) for peer, values in stacks.items() if values}
+    allowed = [peer for peer in peers if row.against in (peer, "better")]
+    peer = min(allowed, key=peers.__getitem__, default=None)
+    return Outcome(row, medians[OURS], peers, peer, peers[peer] if peer else None)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field, replace
 
-from bench.cost.agent import Agent, copy_with_tools
+from bench.cost.agent import CONTEXT_TOKENS, Agent, copy_with_tools
 from bench.cost.measure import Figures, Load, measure_load, measure_pause
 from bench.cost.neighbours import measure_noise
 from bench.cost.prompts import Prompts
@@ -15,7 +15,7 @@ from tests.support.tool_model import TEMPLATE
 STEP_MS = 15
 _PROMPT_TOKENS = _OUTPUT_TOKENS = 128
 _STOPS = ["\n\nUser:", "</answer>", "###", "the end"]
-_LONG_CONTEXT = ("--max-model-len", 131072)
+_LONG_CONTEXT = ("--max-model-len", CONTEXT_TOKENS)
 
 # By load, then by stack: each round's figures.
 Rounds = dict[str, dict[str, list[Figures]]]
@@ -63,18 +63,18 @@ def _in_turn(stacks: list[Stack], turn: int) -> list[Stack]:
 async def _streaming(session: Session, launcher: Launcher) -> None:
     wanted, streams = session.wanted, session.streams
     ours = launcher.tokenbus(STEP_MS)
-    both = ours + launcher.dynamos(STEP_MS)
+    compared = ours + launcher.others(STEP_MS)
     many = launcher.tokenbus(STEP_MS, workers=20) if wanted & {"workers-x10", "fleet-x10"} else []
     thinking = launcher.tokenbus(STEP_MS, "--reasoning-parser", "qwen3") if "reasoning" in wanted else []
-    await session.warm_up(both + many + thinking, lambda: streams(64, 32))
+    await session.warm_up(compared + many + thinking, lambda: streams(64, 32))
     plan: dict[str, tuple[list[Stack], Callable[[], Load]]] = {
-        "streams-64": (both, lambda: streams(64)),
+        "streams-64": (compared, lambda: streams(64)),
         "logprobs": (ours, lambda: streams(64, logprobs=True, top_logprobs=5)),
         "reasoning": (thinking, lambda: [[session.prompts.reasoning(_OUTPUT_TOKENS)] for _ in range(64)]),
         "stops": (ours, lambda: streams(64, stop=_STOPS)),
         "workers-x10": (many, lambda: streams(64)),
         "output-x10": (ours, lambda: streams(64, 10 * _OUTPUT_TOKENS)),
-        "streams-512": (both, lambda: streams(512)),
+        "streams-512": (compared, lambda: streams(512)),
         "streams-x10": (ours, lambda: streams(640)),
         "fleet-x10": (many, lambda: streams(640)),
     }
@@ -83,13 +83,13 @@ async def _streaming(session: Session, launcher: Launcher) -> None:
 
 async def _requests(session: Session, launcher: Launcher) -> None:
     requests, conversation = session.requests, session.prompts.conversation
-    both = launcher.tokenbus(0) + launcher.dynamos(0)
-    await session.warm_up(both, lambda: requests(16, 20, _PROMPT_TOKENS) + requests(4, 5, 6000))
+    compared = launcher.tokenbus(0) + launcher.others(0)
+    await session.warm_up(compared, lambda: requests(16, 20, _PROMPT_TOKENS) + requests(4, 5, 6000))
     plan: dict[str, tuple[list[Stack], Callable[[], Load]]] = {
-        "short": (both, lambda: requests(16, 100, _PROMPT_TOKENS)),
-        "lone": (both, lambda: requests(1, 1000, _PROMPT_TOKENS)),
-        "long": (both, lambda: requests(16, 10, 6000)),
-        "conversation": (both, lambda: [conversation(1000, 250, 25) for _ in range(16)]),
+        "short": (compared, lambda: requests(16, 100, _PROMPT_TOKENS)),
+        "lone": (compared, lambda: requests(1, 1000, _PROMPT_TOKENS)),
+        "long": (compared, lambda: requests(16, 10, 6000)),
+        "conversation": (compared, lambda: [conversation(1000, 250, 25) for _ in range(16)]),
     }
     await session.play(plan, per_token=False)
 
@@ -97,7 +97,9 @@ async def _requests(session: Session, launcher: Launcher) -> None:
 async def _agent(session: Session, launcher: Launcher) -> None:
     folder = copy_with_tools(launcher.model_folder, launcher.cluster.folder / "model")
     launcher, agent = replace(launcher, model_folder=folder), Agent(session.prompts)
-    stacks = launcher.tokenbus(0) + launcher.dynamos(0)
+    # vLLM refuses tools without a parser. Dynamo's mocker cannot name one.
+    parser = ("--tool-call-parser", "hermes")
+    stacks = launcher.tokenbus(0, *parser) + launcher.others(0, *parser)
     await session.warm_up(stacks, lambda: [agent.session(3)])
     for turn in range(session.rounds):
         load = [agent.session(22) for _ in range(8)]

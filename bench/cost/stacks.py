@@ -1,14 +1,18 @@
-"""A frontend with its own NATS and simulated workers: tokenbus's, or Dynamo's."""
+"""A frontend with its own simulated workers: tokenbus's, Dynamo's or vLLM's."""
 
 import hashlib
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Final
 
-from bench.cost.environments import Version
-from tests.support.cluster import Cluster, listed_models
+from bench.cost.environments import Peers, Version
+from tests.support.cluster import Cluster
 from tests.support.processes import Process, free_port, try_get
 from tokenbus.up.nats_binary import find_nats_server
 
+DYNAMO: Final = "Dynamo"
+VLLM: Final = "vLLM"
 MODEL = "smol"
 # On workers with a long context, in a process of their own.
 FAST_MODEL = "long"
@@ -36,7 +40,8 @@ _MOCKER_SPEEDUP = 1_000_000
 @dataclass
 class Stack:
     name: str
-    nats: Process
+    # vLLM has no bus.
+    nats: Process | None
     frontend: Process
     port: int
     version: Version | None = None
@@ -46,9 +51,12 @@ class Stack:
     def wait_ready(self, model: str = MODEL) -> None:
         for process, line, count in self.workers:
             process.wait_until(lambda p=process, text=line, n=count: p.log.count(text) >= n, "its workers")
-        self.frontend.wait_until(
-            lambda: model in listed_models(self.frontend.url, _KEY), f"the model {model}"
-        )
+        self.frontend.wait_until(lambda: self._serves(model), f"the model {model}")
+
+    def _serves(self, model: str) -> bool:
+        response = try_get(f"{self.frontend.url}/v1/models", REQUEST_HEADERS)
+        listed = response.json()["data"] if response else []
+        return any(each["id"] == model and each.get("has_worker", True) for each in listed)
 
 
 @dataclass
@@ -58,7 +66,7 @@ class Launcher:
     cluster: Cluster
     model_folder: Path
     versions: list[Version]
-    dynamo_python: Path | None
+    peers: Peers
 
     def tokenbus(self, step_ms: float, *worker_options: object, workers: int = 2) -> list[Stack]:
         """One of each version."""
@@ -79,32 +87,45 @@ class Launcher:
     def add_workers(
         self, stack: Stack, count: int, name: str, *options: object, prefix: tuple[str, ...] = ()
     ) -> None:
-        assert stack.version
+        assert stack.version and stack.nats
         command = [*prefix, *stack.version.workers_python, stack.version.source / "bench/cost/workers.py"]
         command += [count, "--nats", stack.nats.url]
         command += ["--engine", "sim", "--model", self.model_folder, "--served-model-name", name, *options]
         process = self.cluster.spawn("simulator", *command, env={"HF_HUB_OFFLINE": "1"})
         stack.workers.append((process, " is serving ", count))
 
-    def dynamos(self, step_ms: float) -> list[Stack]:
-        """One on each request plane, or none if Dynamo is left out."""
-        planes = ("tcp", "nats") if self.dynamo_python else ()
-        return [self._dynamo(plane, step_ms) for plane in planes]
+    def others(self, step_ms: float, *vllm_options: object) -> list[Stack]:
+        """The peers that are not left out, with Dynamo once on each request plane."""
+        planes = ("tcp", "nats") if self.peers.dynamo_python else ()
+        dynamos = [self._dynamo(plane, step_ms) for plane in planes]
+        return [self._vllm(step_ms, *vllm_options), *dynamos] if self.peers.vllm_program else dynamos
+
+    def _vllm(self, step_ms: float, *options: object) -> Stack:
+        port, handshake = free_port(), free_port()
+        command: list[object] = [self.peers.vllm_program, "serve", self.model_folder]
+        command += ["--served-model-name", MODEL, "--host", "127.0.0.1", "--port", port, "--api-key", _KEY]
+        command += ["--data-parallel-size-local", 0, "--data-parallel-rpc-port", handshake]
+        command += ["--disable-access-log", "--log-level", "WARNING", *options]
+        url = f"http://127.0.0.1:{port}"
+        frontend = self.cluster.spawn("vllm", *command, env={"HF_HUB_OFFLINE": "1"}, url=url)
+        engine = [sys.executable, "-m", "bench.cost.stand_in_engine", handshake, step_ms, self.model_folder]
+        self.cluster.spawn("stand-in", *engine)
+        return Stack(VLLM, None, frontend, port)
 
     def _dynamo(self, plane: str, step_ms: float) -> Stack:
         nats, port = self._nats(), free_port()
         env = self._dynamo_environment(nats, port)
         shared = ["--discovery-backend", "file", "--request-plane", plane, "--event-plane", "nats"]
-        command: list[object] = [self.dynamo_python, "-I", "-m", "dynamo.frontend", *shared]
+        command: list[object] = [self.peers.dynamo_python, "-I", "-m", "dynamo.frontend", *shared]
         command += ["--http-host", "127.0.0.1", "--http-port", port]
         frontend = self.cluster.spawn("dynamo", *command, env=env, url=f"http://127.0.0.1:{port}")
-        command = [self.dynamo_python, "-I", "-m", "dynamo.mocker", *shared, "--num-workers", 2]
+        command = [self.peers.dynamo_python, "-I", "-m", "dynamo.mocker", *shared, "--num-workers", 2]
         command += ["--model-path", self.model_folder, "--model-name", MODEL, "--max-num-seqs", 1024]
         command += ["--num-gpu-blocks-override", 1_000_000, "--speedup-ratio", _MOCKER_SPEEDUP]
         if step_ms:
             command += ["--decode-speedup-ratio", _MOCKER_STEP_MS / step_ms / _MOCKER_SPEEDUP]
         self.cluster.spawn("mocker", *command, env=env)
-        return Stack(f"Dynamo {plane}", nats, frontend, port)
+        return Stack(f"{DYNAMO} {plane}", nats, frontend, port)
 
     def _dynamo_environment(self, nats: Process, port: int) -> dict[str, str]:
         hosts = ("DYN_TCP_RPC_HOST", "DYN_TCP_RESPONSE_STREAM_HOST", "DYN_EVENT_PLANE_HOST")

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from bench.cost.chart import draw
 from bench.cost.client import Connection, Exchange, WrongReply
 from bench.cost.environments import ROOT
-from bench.cost.measure import cpu_seconds, longest_gap
+from bench.cost.measure import cpu_seconds, longest_gap, measure_pace
 from bench.cost.prompts import Ask, Prompts
 from bench.cost.report import render, render_against, with_figures
 from bench.cost.rows import judge
@@ -18,27 +18,40 @@ from tests.support.hub import download_model
 
 
 def rounds(*cpu_us):
-    others = ("bus_messages", "bus_bytes", "nats_cpu_us", "ms_per_token")
+    others = ("bus_messages", "bus_bytes", "nats_cpu_us", "ms_per_token", "first_token_ms", "gap_p99_ms")
     return [{"cpu_us": each, "resident_mb": 160, **dict.fromkeys(others, 1)} for each in cpu_us]
 
 
 RESULTS = {
-    "streams-64": {"tokenbus": rounds(30, 900, 20), "Dynamo tcp": rounds(100), "Dynamo nats": rounds(40)},
-    "streams-512": {"tokenbus": rounds(20)},
-    "long": {"tokenbus": rounds(10), "Dynamo tcp": rounds(100)},
+    "streams-64": {"tokenbus": rounds(30, 900, 20), "vLLM": rounds(40), "Dynamo tcp": rounds(10)},
+    "streams-512": {"tokenbus": rounds(20), "vLLM": rounds(100)},
+    "conversation": {"tokenbus": rounds(10), "Dynamo tcp": rounds(100), "Dynamo nats": rounds(50)},
+    "agent": {"tokenbus": rounds(60), "vLLM": rounds(50), "Dynamo tcp": rounds(30)},
     "streams-x10": {"tokenbus": rounds(15)},
 }
+CPU_OUTCOMES = [each for each in judge(RESULTS) if each.row.figure == "cpu_us"]
 
 
-def test_rows_compare_medians_with_dynamos_cheaper_plane_and_show_losses():
-    assert [(each.row.label, each.share, each.is_met) for each in judge(RESULTS)] == [
-        ("64 streams, CPU per token", 0.75, False),
-        ("512 streams, CPU per token", None, None),
-        ("6,000-token prompt, CPU per request", 0.1, True),
-        ("512 streams, resident memory", None, False),
-        ("640 streams", 0.5, True),
+def test_rows_compare_medians_with_their_stated_peer_or_the_better_and_show_losses():
+    assert [(each.row.load, each.peer, each.share, each.is_met) for each in CPU_OUTCOMES] == [
+        ("streams-64", "vLLM", 0.75, False),
+        ("streams-512", None, None, None),
+        ("conversation", "Dynamo", 0.2, True),
+        ("agent", "Dynamo", 2, False),
+        ("streams-x10", None, 0.5, True),
     ]
-    assert render(RESULTS, "").count("**missed**") == 2
+
+
+def test_the_table_shows_each_peer_that_was_measured():
+    lines = [[cell.strip() for cell in line.split("|")[2:-1]] for line in render(RESULTS, "").splitlines()]
+    assert lines[0] == ["tokenbus", "vLLM", "Dynamo", "Share", "Of", "At most", "Target"]
+    assert lines[2] == ["30.0 µs", "40.0 µs", "10.0 µs", "0.75", "vLLM", "0.6", "**missed**"]
+    assert lines[3] == ["20.0 µs", "100 µs", "", "", "", "0.4", ""]
+
+
+def test_an_absolute_target_is_judged_with_no_peer():
+    *_, memory = judge({"streams-512": {"tokenbus": rounds(20)}})
+    assert (memory.row.figure, memory.share, memory.is_met) == ("resident_mb", None, False)
 
 
 def test_against_a_commit_each_row_has_the_median_and_the_spread_of_its_rounds_ratios():
@@ -56,11 +69,17 @@ def test_against_a_commit_each_row_has_the_median_and_the_spread_of_its_rounds_r
     assert judge(results)[0].share is None
 
 
-def test_bars_are_as_long_as_their_figures():
-    bars = [each for each in ElementTree.fromstring(draw(judge(RESULTS))) if each.get("class") != "page"]
-    widths = [float(each.get("width")) for each in bars if each.tag.endswith("rect")][2:]
-    shares = [ours / other for ours, other in zip(widths[::2], widths[1::2], strict=True)]
-    assert shares == pytest.approx([0.75, 0.1])
+@pytest.mark.parametrize(
+    ("row", "shares"),
+    [(0, {"vLLM": 0.75, "Dynamo": 3}), (1, {"vLLM": 0.2}), (3, {"vLLM": 1.2, "Dynamo": 2})],
+)
+def test_bars_are_as_long_as_their_figures_and_each_peer_has_its_share(row, shares):
+    chart = ElementTree.fromstring(draw([CPU_OUTCOMES[row]]))
+    page_and_legend = 4
+    ours, *peers = [each for each in chart if each.tag.endswith("rect")][page_and_legend:]
+    drawn = {each.get("class"): float(ours.get("width")) / float(each.get("width")) for each in peers}
+    assert drawn == pytest.approx(shares, rel=0.01)
+    assert {f"{share:.2f} of {peer}'s" for peer, share in shares.items()} <= set(chart.itertext())
 
 
 def test_writing_figures_replaces_only_their_block():
@@ -81,6 +100,26 @@ def test_a_reply_that_did_less_work_than_asked_ends_the_run(parts):
     Exchange(Ask(b"", 9, 4), status=200, parts=reply()).check()
     with pytest.raises(WrongReply):
         Exchange(Ask(b"", 9, 4), status=200, parts=parts).check()
+
+
+def test_a_prompts_length_must_be_exact_unless_its_load_has_a_tolerance():
+    Exchange(Ask(b"", 10, 4, tolerance=0.15), status=200, parts=reply()).check()
+    for ask in (Ask(b"", 10, 4), Ask(b"", 11, 4, tolerance=0.15), Ask(b"", 7, 4, tolerance=0.15)):
+        with pytest.raises(WrongReply):
+            Exchange(ask, status=200, parts=reply()).check()
+
+
+def test_the_first_token_and_the_gaps_count_only_events_with_text():
+    arrivals = {
+        1.001: b'data: {"delta":{"role":"assistant","content":""}}\n\n',
+        1.002: b'data: {"delta":{"content":null}}\n\ndata: {"delta":{"cont',
+        1.020: b'ent":"a"}}\n\n',
+        1.050: b'data: {"delta":{"content":"\\""}}\n\ndata: {"delta":{"content":"c"}}\n\n',
+        9.000: b'data: {"delta":{},"logprobs":{"content":[]}}\n\ndata: [DONE]\n\n',
+    }
+    exchange = Exchange(Ask(b"", 9, 3), sent=1, parts=list(arrivals.values()), arrivals=list(arrivals))
+    assert exchange.text_arrivals() == [1.02, 1.05, 1.05]
+    assert measure_pace([exchange]) == pytest.approx({"first_token_ms": 20, "gap_p99_ms": 30})
 
 
 def test_a_gap_counts_if_it_overlaps_the_period_and_the_stream_must_span_it():
