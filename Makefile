@@ -2,7 +2,7 @@ MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 ARGS ?=
 BIN := .venv/bin
 
-.PHONY: run test test-cluster bench bench-batch bench-engine bench-pools bench-routing chaos lint format install lock
+.PHONY: run test test-cluster bench bench-batch bench-engine bench-fleet bench-pools bench-routing chaos lint format install lock
 
 run:
 	@scripts/install run
@@ -29,6 +29,9 @@ bench: install
 
 bench-batch: install
 	$(BIN)/python -m bench.batch $(ARGS)
+
+bench-fleet: install
+	$(BIN)/python -m bench.fleet $(ARGS)
 
 bench-pools: install
 	$(BIN)/python -m bench.pools

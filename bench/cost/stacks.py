@@ -70,12 +70,12 @@ class Launcher:
 
     def tokenbus(self, step_ms: float, *worker_options: object, workers: int = 2) -> list[Stack]:
         """One of each version."""
-        stacks = [self._frontend(version) for version in self.versions]
+        stacks = [self.frontend(version) for version in self.versions]
         for stack in stacks:
             self.add_workers(stack, workers, MODEL, "--sim-step-ms", step_ms, *worker_options)
         return stacks
 
-    def _frontend(self, version: Version) -> Stack:
+    def frontend(self, version: Version) -> Stack:
         nats, port = self._nats(), free_port()
         command = [version.frontend_python, "-I", "-m", "tokenbus", "frontend", "--nats", nats.url]
         keys = self.cluster.folder / f"keys-{port}.toml"

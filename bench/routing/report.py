@@ -3,9 +3,9 @@
 import statistics
 
 from bench.routing.costs import CACHE_TOKENS, FullFleet
-from bench.routing.scenes import Outcome, Scenes
+from bench.routing.scenes import BY_CONVERSATION, Outcome, Scenes
 
-POLICIES = ["cache-aware", "least-loaded", "round-robin"]
+POLICIES = ["cache-aware", BY_CONVERSATION, "least-loaded", "round-robin"]
 LEAST_SHARE_OF_POOLED = 0.95
 MOST_IMBALANCE = 1.25
 

@@ -12,6 +12,8 @@ from tests.support.lossy_proxy import LossyProxy
 from tokenbus_protocol.messages import CacheUpdate
 
 WORKERS = 4
+# What cache-aware routing does in a large fleet.
+BY_CONVERSATION = "by conversation"
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ class Outcome:
     update_bytes: int = 0
 
 
+def _options_for(policy: str) -> tuple[str, str]:
+    return ("--cache-index-workers", "1") if policy == BY_CONVERSATION else ("--routing", policy)
+
+
 class Scenes:
     def __init__(self, cluster: Cluster, plan: Plan, policies: list[str]) -> None:
         self._cluster = cluster
@@ -42,7 +48,7 @@ class Scenes:
         for name, shares in [("smol", 1)] * WORKERS + [("pooled", WORKERS)]:
             cluster.add_worker(*pace, "--sim-cache-tokens", shares * plan.cache_tokens, name=name, wait=False)
         self._urls = {
-            policy: [cluster.add_frontend("--routing", policy, wait=False).url for _ in range(2)]
+            policy: [cluster.add_frontend(*_options_for(policy), wait=False).url for _ in range(2)]
             for policy in policies
         }
         for process in cluster.workers + cluster.frontends:

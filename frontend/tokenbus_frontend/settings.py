@@ -40,6 +40,7 @@ class FrontendSettings(ProcessSettings):
         "cache-aware", "how a request's worker is chosen"
     )
     cache_index_bytes: int = option(24 * 2**20, "memory for what the workers have cached", minimum=2**20)
+    cache_index_workers: int = option(128, "most workers whose caches are followed", minimum=1)
     min_prefill_tokens: int = option(512, "fewest uncached tokens that go to a prefill worker", minimum=1)
     wait_seconds: float = option(30.0, "longest wait for a worker", metavar="S", minimum=0)
     max_queue: int | None = option(

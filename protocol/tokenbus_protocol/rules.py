@@ -9,7 +9,8 @@ from tokenbus_protocol.messages import Message
 TICK_SECONDS = 0.05
 HEARTBEAT_SECONDS = 1.0
 LEASE_SECONDS = 1.0
-# A worker that holds requests but says nothing gets a lease this often. If it was killed, that bounces.
+# A worker that holds requests but says nothing gets a lease after this long. If it was killed, that bounces.
+QUICKEST_PROBE_SECONDS = 0.03
 PROBE_SECONDS = 0.2
 WORKER_SILENCE_SECONDS = 3.0
 FRONTEND_SILENCE_SECONDS = 4.0
@@ -43,7 +44,7 @@ def can_be_set_aside(job: Job) -> bool:
 
 def covers(card: ModelCard, other: ModelCard) -> bool:
     """Whether a worker with `card` can run every job that `other` allows."""
-    return (
+    return card is other or (
         card.lineage == other.lineage
         and card.max_model_len >= other.max_model_len
         and card.max_images >= other.max_images

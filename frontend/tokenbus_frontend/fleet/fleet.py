@@ -57,7 +57,7 @@ class Fleet:
         load = functools.partial(Model, trust_special_tokens=settings.trust_special_tokens)
         self._catalog = Catalog(self.id, self.roster, bus.send, load)
         self._index = CacheIndex(self.id, self.roster, bus.send, time.monotonic, settings.cache_index_bytes)
-        self._follows_caches = settings.routing == "cache-aware"
+        self._follows_caches = False
         # Each name that is expected or was ever served, with the first name of its model.
         self.first_names = ChainMap(
             {}, self.roster.adapters, {name: name for name in settings.expect_model}, {}
@@ -73,10 +73,10 @@ class Fleet:
         await bus.connect()
         await bus.subscribe(bus.subjects.frontend_and_bounces(self.id), self._receive, self._bounced)
         await bus.subscribe(bus.subjects.heartbeats, self._receive)
-        if self._follows_caches:
-            await bus.subscribe(bus.subjects.cache_updates, self._receive)
         bus.on_reconnect = self._reconnected
-        await asyncio.gather(self._discover(), tick_for_ever(self._tick), self._follow_the_workers())
+        await asyncio.gather(
+            self._follow_caches(), self._discover(), tick_for_ever(self._tick), self._follow_the_workers()
+        )
 
     def models(self) -> dict[str, Model]:
         """The models that have a worker now, by name."""
@@ -168,6 +168,21 @@ class Fleet:
         )
         self.is_discovered = True
 
+    async def _follow_caches(self) -> None:
+        """Only of so many workers, since every frontend pays for every worker's updates."""
+        bus, peers, most = self.bus, self.roster.peers, self._settings.cache_index_workers
+        while self._settings.routing == "cache-aware":
+            self._follows_caches, self.placement.goes_by_conversation = True, False
+            await bus.subscribe(bus.subjects.cache_updates, self._receive)
+            await until(lambda: len(peers) > most)
+            logger.info("Over %d workers (--cache-index-workers): routing by conversation", most)
+            self._follows_caches, self.placement.goes_by_conversation = False, True
+            self._index.forget()
+            await bus.unsubscribe(bus.subjects.cache_updates)
+            # Well below, so that a fleet at the limit does not go back and forth.
+            await until(lambda: len(peers) <= most * 3 // 4)
+            logger.info("%d workers: following their caches again", len(peers))
+
     async def _follow_the_workers(self) -> None:
         """A NATS server that is cut off from its cluster keeps its clients, so they must leave it."""
         while True:
@@ -192,7 +207,8 @@ class Fleet:
 
     def _receive(self, message: Message) -> None:
         if isinstance(message, (CacheUpdate, CacheSnapshot)):
-            self._index.receive(message)
+            if self._follows_caches:
+                self._index.receive(message)
         elif isinstance(message, CardReply):
             self._catalog.receive(message.card)
         else:

@@ -88,6 +88,7 @@ class Order:
     __slots__ = (
         "adapter",
         "adapter_name",
+        "conversation",
         "crashed",
         "deadline",
         "earlier_weights",
@@ -125,6 +126,8 @@ class Order:
         # As in its request.
         self.is_flex = False
         self.priority = 0
+        # A hash that its other turns share. Only in a fleet that is routed by it.
+        self.conversation = 0
         self.tickets = [Ticket(self, choice, job) for choice, job in enumerate(jobs)]
         self.unplaced = deque(self.tickets)
         # Its tickets that are on a worker, and how many may be if its key has a limit.

@@ -8,6 +8,8 @@ from tokenbus_protocol import rules
 from tokenbus_protocol.directive import Directive
 from tokenbus_protocol.messages import Heartbeat, Standing
 
+_PATIENCE_PER_LEASE, _PATIENCE_PER_SECOND = 1.5, 0.35
+
 
 class Peer:
     def __init__(self, heartbeat: Heartbeat, subject: str, now: float) -> None:
@@ -35,6 +37,8 @@ class Peer:
         # When it last answered this frontend, or was given work while it owed no answer.
         self.answered = now
         self.leased = now
+        # The silence after which it is probed.
+        self._patience = rules.QUICKEST_PROBE_SECONDS
         # For cache-aware routing. Frontends start apart, so that they break ties differently.
         self.cache: CacheView | None = None
         self.recent_picks = random.random() / 2
@@ -112,5 +116,11 @@ class Peer:
         return now - heard > rules.WORKER_SILENCE_SECONDS
 
     def needs_lease(self, now: float) -> bool:
-        is_quiet = now - self.answered >= rules.PROBE_SECONDS
-        return now - self.leased >= (rules.PROBE_SECONDS if is_quiet else rules.LEASE_SECONDS)
+        is_quiet = now - self.answered >= self._patience
+        return now - self.leased >= (self._patience if is_quiet else rules.LEASE_SECONDS)
+
+    def note_lease(self, now: float) -> None:
+        """Patience settles just above the worker's step, where two or three leases a second are sent."""
+        patience = self._patience * _PATIENCE_PER_LEASE * _PATIENCE_PER_SECOND ** (now - self.leased)
+        self._patience = min(max(patience, rules.QUICKEST_PROBE_SECONDS), rules.PROBE_SECONDS)
+        self.leased = now

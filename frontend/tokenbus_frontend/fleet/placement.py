@@ -45,6 +45,8 @@ class Placement:
     ) -> None:
         # Once set, every new order fails with it.
         self.closed_by: ApiError | None = None
+        # Set while there are too many workers to follow their caches.
+        self.goes_by_conversation = False
         self._frontend = frontend
         self._subjects = subjects
         self._send = send
@@ -163,7 +165,8 @@ class Placement:
     def fill(self, pool: Pool) -> None:
         """Start as many waiting tickets as there is room for. Of very many, the rest go at the next tick."""
         for ticket in list(pool.retries):
-            if self._place(ticket, pool, pool.peers if ticket.prompt_tokens is not None else _free(pool)):
+            is_accepted = ticket.prompt_tokens is not None
+            if self._place(ticket, pool, pool.peers if is_accepted else list(filter(_has_room, pool.peers))):
                 del pool.retries[ticket]
         sent = 0
         for line in (pool.line, pool.flex_line):
@@ -188,7 +191,7 @@ class Placement:
                 self.fail(ticket.order, error)
 
     def lease(self, peer: Peer) -> None:
-        peer.leased = self._clock()
+        peer.note_lease(self._clock())
         serial = next(self._serials)
         lease = Lease(self._frontend, serial, {id: ticket.attempt for id, ticket in peer.tickets.items()})
         lease.expected = peer.expected
@@ -196,7 +199,13 @@ class Placement:
 
     def _start_next(self, pool: Pool, line: Line) -> Ticket | None:
         """Place a ticket of the first order that a free worker can take. Those passed keep their place."""
-        all_free = _free(pool) if line is pool.line else list(filter(flex.takes_flex_now, pool.peers))
+        has_room = _has_room if line is pool.line else flex.takes_flex_now
+        # An adapter that is in memory matters more than a conversation's cache.
+        if self.goes_by_conversation and pool.peers and not (first := next(line.in_turn())).adapter:
+            home = pool.ring.choose(first, pool.peers, has_room, self._clock())
+            if home and (ticket := self._start(first, pool, shares.open_to(first, [home]))):
+                return ticket
+        all_free = list(filter(has_room, pool.peers))
         for order in line.in_turn() if all_free else ():
             if not order.passed_by.issuperset(free := shares.open_to(order, all_free)):
                 if ticket := self._start(order, pool, free):
@@ -287,8 +296,8 @@ class Placement:
         self._send(peer.subject, submit, self._subjects.bounce(self._frontend, peer.id, serial))
 
 
-def _free(pool: Pool) -> list[Peer]:
-    return [peer for peer in pool.peers if peer.has_room]
+def _has_room(peer: Peer) -> bool:
+    return peer.has_room
 
 
 def _weight(job: Job) -> int:

@@ -9,6 +9,7 @@ from tokenbus_frontend.fleet.fitness import Fitness, is_open_to
 from tokenbus_frontend.fleet.line import Line
 from tokenbus_frontend.fleet.order import Order, Ticket
 from tokenbus_frontend.fleet.peer import Peer
+from tokenbus_frontend.fleet.ring import Ring
 from tokenbus_protocol.card import ModelCard
 
 _SHORTEST_DEFAULT_LINE = 64
@@ -33,6 +34,7 @@ class Pool:
         # By name, the digests of the adapters that directives have loaded.
         self.adapters: dict[str, str] = {}
         self.fitness = Fitness(card)
+        self.ring = Ring()
         # Whether directives have left any worker other than as it started. If not, none need be looked at.
         self.is_directed = False
         # While there are no peers: since when, and the capacity that there was.
@@ -84,7 +86,8 @@ class Pool:
         return bool(states) and "serving" not in states
 
     def is_kin(self, card: ModelCard) -> bool:
-        return card.lineage == self.card.lineage and not set(card.names).isdisjoint(self.card.names)
+        own = self.card
+        return card is own or (card.lineage == own.lineage and not set(card.names).isdisjoint(own.names))
 
     def choose_peers(self, serving: list[tuple[Peer, ModelCard]], now: float) -> None:
         if self.peers:

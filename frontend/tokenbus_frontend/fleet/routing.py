@@ -1,6 +1,6 @@
 """Which worker gets a job."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Protocol
 
 from tokenbus_frontend.fleet.cache.router import CacheAware
@@ -33,7 +33,7 @@ class RoundRobin:
         return peers[self._turn % len(peers)]
 
 
-def sibling_peer(ticket: Ticket, peers: list[Peer]) -> Peer | None:
+def sibling_peer(ticket: Ticket, peers: Collection[Peer]) -> Peer | None:
     """Samples of one prompt stay together, to share its prefill. If they crash an engine, it is only one."""
     order = ticket.order
     if order.home is None:

@@ -50,6 +50,10 @@ class Tracker:
             self._roster.note(message)
             if message.pause in ("keep", "abort"):
                 self._interrupt(message)
+            # Or each heartbeat of a full fleet would cost a look at all of it.
+            peer = self._roster.peers.get(message.worker)
+            if peer is not None and not (peer.has_room or peer.has_room_for_flex):
+                return
         elif isinstance(message, Standing):
             self._roster.note_standing(message)
         elif isinstance(message, Step | Ledger) and (peer := self._roster.peers.get(message.worker)):

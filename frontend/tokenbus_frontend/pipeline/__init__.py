@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope
+from xxhash import xxh3_64_intdigest
 
 from tokenbus_frontend.fleet.listing import Listing
 from tokenbus_frontend.fleet.pool import Pool
@@ -24,7 +25,7 @@ from tokenbus_frontend.pipeline.control import Control
 from tokenbus_frontend.pipeline.deferral import Deferral
 from tokenbus_frontend.pipeline.dialect import Call, Encoder, GeneratingRoute, Json, Progress, Streamed
 from tokenbus_frontend.pipeline.itinerary import Itinerary
-from tokenbus_frontend.pipeline.names import choose
+from tokenbus_frontend.pipeline.names import choose, conversation_of
 from tokenbus_frontend.pipeline.prepared import Prepared as Prepared
 from tokenbus_frontend.pipeline.reply import Reply, Sink
 from tokenbus_frontend.pipeline.services import Services
@@ -35,7 +36,7 @@ from tokenbus_frontend.request import GenerationRequest, PromptSource, Sampling
 from tokenbus_frontend.request.errors import ApiError, invalid, unknown_model
 from tokenbus_frontend.request.meter import run_metered
 from tokenbus_frontend.request.offload import (
-    BYTES_TO_TOKENIZE,
+    BYTES_TO_PARSE,
     CHOICES_TO_SET_UP,
     conversation_length,
 )
@@ -87,7 +88,7 @@ class Pipeline:
             if reply is not None:
                 return reply
             size = max(size, conversation_length(request))
-        prepared = await self.prepare(request, is_large=size > BYTES_TO_TOKENIZE)
+        prepared = await self.prepare(request, is_large=size > BYTES_TO_PARSE)
         await self.run(prepared, call.encoder, sink)
         return None
 
@@ -119,6 +120,8 @@ class Pipeline:
                     visit.claim, len(prompts) * request.n > CHOICES_TO_SET_UP, set_up
                 )
             visit.generation, generation.order.owner, generation.claim = generation, visit.owner, visit.claim
+            if placement.goes_by_conversation:
+                generation.order.conversation = xxh3_64_intdigest(conversation_of(visit.owner, request))
             services.observer.generating(visit)
             services.log.received(request, prompts)
             log, keep_alive = services.log.outputs(request), self.settings.keep_alive_seconds

@@ -96,9 +96,13 @@ def choose(route: ModelRoute, owner: str, request: GenerationRequest | None) -> 
     """
     first = next(iter(route.weights))
     if len(route.weights) > 1:
-        seed = ascii((owner, _opening(request))).encode()
+        seed = conversation_of(owner, request)
         first = min(route.weights, key=lambda model: _draw(seed + model.encode()) / route.weights[model])
     return list(dict.fromkeys((first, *route.fallbacks)))
+
+
+def conversation_of(owner: str, request: GenerationRequest | None) -> bytes:
+    return ascii((owner, _opening(request))).encode()
 
 
 def _draw(seed: bytes) -> float:

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.request.memory import Claim
-from tokenbus_frontend.request.offload import run_aside
+from tokenbus_frontend.request.offload import BYTES_TO_TOKENIZE, run_aside
 
 T = TypeVar("T")
 
@@ -39,6 +39,7 @@ class _Meter:
 
 class _LoopMeter(_Meter):
     def __init__(self) -> None:
+        self.tokenized = 0
         self._deadline = time.monotonic() + _SECONDS_ON_THE_LOOP
 
     def check(self) -> None:
@@ -106,7 +107,12 @@ class Scratch:
 
 def run_tokenizer(encode: Callable[[str], T], text: str, size: int) -> T:
     """It takes `size` bytes while it runs, which on the loop are free again before anything else runs."""
-    if type(meter := _meter.get()) is not _ThreadMeter:
+    if type(meter := _meter.get()) is _LoopMeter:
+        # Only now is it known how much of a prompt is new. Of an agent's turn, little is.
+        meter.tokenized += len(text)
+        if meter.tokenized > BYTES_TO_TOKENIZE:
+            raise _Interruption
+    if type(meter) is not _ThreadMeter:
         return encode(text)
     spend(size)
     meter.used -= size

@@ -85,7 +85,14 @@ class Bus:
                 logger.exception("Failed to handle a message on %s", subject)
 
         self._subscriptions.append((subject, deliver))
-        await self.client.receive(subject, deliver)
+        # A client that has given up is replaced, and the new one gets the subscription.
+        with contextlib.suppress(nats.errors.ConnectionClosedError):
+            await self.client.receive(subject, deliver)
+
+    async def unsubscribe(self, subject: str) -> None:
+        self._subscriptions = [each for each in self._subscriptions if each[0] != subject]
+        with contextlib.suppress(nats.errors.Error):
+            await self.client.stop_receiving(subject)
 
     def send(self, subject: str, message: Message, bounce: str = "") -> None:
         if not self.client.is_connected:

@@ -1,13 +1,18 @@
 """nats-py's client, with short ways in and out for messages, and a short way out of a dead connection."""
 
 import asyncio
+import re
 from collections.abc import Callable
+from functools import partial
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
+from nats.protocol.parser import AWAITING_CONTROL_LINE
 
 # Takes the subject, the payload and the raw headers. It must not raise.
 Receiver = Callable[[bytes, bytes, bytes | None], None]
+# Its subject, subscription and length. A reply subject may come before that last.
+_MESSAGE = re.compile(rb"MSG (\S+) (\d+) (?:\S+ )?(\d+)\r\n")
 
 
 class DirectClient(Client):
@@ -28,6 +33,11 @@ class DirectClient(Client):
         subscription = await self.subscribe(subject, cb=deliver_early)
         self._receivers[subscription._id] = receiver
 
+    async def stop_receiving(self, subject: str) -> None:
+        for id in [id for id, each in self._subs.items() if each.subject == subject]:
+            self._receivers.pop(id, None)
+            await self._subs[id].unsubscribe()
+
     def publish_soon(self, subject: str, data: bytes, reply: str) -> None:
         """While connected. It joins the client's next write, with no task or coroutine of its own."""
         command = b"PUB %b %b %d\r\n%b\r\n" % (subject.encode(), reply.encode(), len(data), data)
@@ -41,6 +51,25 @@ class DirectClient(Client):
         if (writer := getattr(self._transport, "_io_writer", None)) is not None:
             writer.transport.abort()
         await super()._attempt_reconnect()
+
+    async def _read_loop(self) -> None:
+        if (reader := getattr(self._transport, "_io_reader", None)) is not None:
+            reader.feed_data = partial(self._take_messages, reader)
+        await super()._read_loop()
+
+    def _take_messages(self, reader: asyncio.StreamReader, data: bytes) -> None:
+        """Those at the start of a read, in the socket's own callback. The reading task gets the rest."""
+        at, parser = 0, self._ps
+        # Nothing may overtake what that task has yet to deliver.
+        if not (reader._buffer or parser.buf) and parser.state == AWAITING_CONTROL_LINE:  # type: ignore[attr-defined]
+            while (head := _MESSAGE.match(data, at)) and (receiver := self._receivers.get(int(head[2]))):
+                start = head.end()
+                if (end := start + int(head[3])) + 2 > len(data):
+                    break
+                receiver(head[1], data[start:end], None)
+                at = end + 2
+        if at < len(data):
+            asyncio.StreamReader.feed_data(reader, data[at:])
 
     async def _process_msg(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
         if (receiver := self._receivers.get(sid)) is not None:

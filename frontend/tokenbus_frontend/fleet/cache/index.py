@@ -48,6 +48,11 @@ class CacheIndex:
             view.restore(message, self._bucket_marks)
         self._check(peer, view)
 
+    def forget(self) -> None:
+        self._behind.clear()
+        for peer in self._peers.values():
+            peer.cache = None
+
     def tick(self) -> None:
         self._share_out()
         now, allowance = self._clock(), _REQUESTS_PER_TICK

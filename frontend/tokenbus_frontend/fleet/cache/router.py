@@ -64,14 +64,18 @@ def _home(adapter: str, peers: list[Peer]) -> Peer:
     return max(peers, key=lambda peer: xxh3_64_intdigest((adapter + peer.id).encode()))
 
 
+def is_too_busy(peer: Peer, load: float, mean: float) -> bool:
+    return load > _BUSY_FACTOR * mean + _SPARE_JOBS / peer.capacity
+
+
 def rank_by_load(peers: list[Peer]) -> list[Peer]:
     """The workers that are not too busy, idlest first. There is always one."""
     loads = [peer.load for peer in peers]
-    limit = _BUSY_FACTOR * sum(loads) / len(loads)
+    mean = sum(loads) / len(loads)
     ranks = [
         (load + peer.recent_picks / (_PICKS_PER_JOB * peer.capacity), peer)
         for load, peer in zip(loads, peers, strict=True)
-        if load <= limit + _SPARE_JOBS / peer.capacity
+        if not is_too_busy(peer, load, mean)
     ]
     ranks.sort(key=itemgetter(0))
     return [peer for _, peer in ranks]
