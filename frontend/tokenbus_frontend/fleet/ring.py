@@ -35,7 +35,7 @@ class Ring:
     def choose(
         self, order: Order, peers: list[Peer], has_room: Callable[[Peer], bool], now: float
     ) -> Peer | None:
-        """`peers` is never empty, and is a new list when it changes. None if the few that it tries are full."""
+        """`peers` is never empty, and is a new list when it changes. None if the few it tries are full."""
         if peers is not self._peers:
             self._follow(peers)
         if now - self._averaged_at > _SECONDS_PER_MEAN:

@@ -144,7 +144,7 @@ def parse_json(body: bytes) -> dict[str, Any]:
     if not isinstance(parsed, dict):
         raise ApiError(400, "Invalid request format: the body must be a JSON object")
     # Counting brackets is far cheaper than the walk, and rules out deep nesting for most bodies.
-    if body.count(b"{") + body.count(b"[") > MAX_NESTING:
+    if (objects := body.count(b"{")) > MAX_NESTING or objects + body.count(b"[") > MAX_NESTING:
         for field, value in parsed.items():
             if _nests_too_deeply(value):
                 message = f"Invalid request format: `{field[:100]}` nests deeper than {MAX_NESTING} levels"

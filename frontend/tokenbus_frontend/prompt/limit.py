@@ -1,5 +1,7 @@
 """How much of a prompt's text is worth tokenizing."""
 
+from functools import partial
+
 import msgspec
 
 from tokenbus_frontend.prompt.guard import unsigned
@@ -28,7 +30,8 @@ class Limit(msgspec.Struct, frozen=True):
             return text
         kept = self.kept if may_cut else None
         tokens = self.card.max_model_len if kept is None else kept + UNSURE_TOKENS
-        if _is_modest(unsigned(text), _AMPLE_BYTES_PER_TOKEN * tokens, self.only_counts):
+        is_modest = partial(_is_modest, size=_AMPLE_BYTES_PER_TOKEN * tokens, only_counts=self.only_counts)
+        if is_modest(text) or is_modest(unsigned(text)):
             return text
         part, fewest = part_with(
             tokens, text, lambda piece: tokenizer.encode(unsigned(piece)), from_end=self.keeps_end

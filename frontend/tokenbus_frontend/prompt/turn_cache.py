@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from tokenbus_frontend.prompt.shared_ids import shared
 from tokenbus_frontend.prompt.tokenizer import Tokenizer
+from tokenbus_frontend.request.meter import spend
 
 # Shorter text is encoded about as quickly as it is looked up, so short turns are taken together.
 _SHORTEST_PART = 512
@@ -50,6 +51,7 @@ class TurnCache:
             if (known := self._parts.get(key)) is not None:
                 self._parts.move_to_end(key)
                 return known
+        spend()
         encoded = self._tokenizer.encode(key[1])
         # Storing costs half as much as encoding, so it waits until a part is seen again.
         digest = hash(key)

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
+from importlib.metadata import version
 from typing import TypeVar
 
 from tokenbus_frontend.request.errors import ApiError
@@ -20,6 +21,8 @@ T = TypeVar("T")
 # Without the tokenizer's time, which the context bounds.
 MAX_CPU_SECONDS = 5
 _SECONDS_ON_THE_LOOP = 0.01
+# tokenizers 1.x is many times as fast as 0.x.
+_TOKENIZED_ON_THE_LOOP = BYTES_TO_TOKENIZE * (1 if version("tokenizers").startswith("0.") else 2)
 # Only a few requests work at a time, so this much is claimed afterwards.
 _BYTES_ON_CREDIT = 8 * 2**20
 
@@ -110,7 +113,7 @@ def run_tokenizer(encode: Callable[[str], T], text: str, size: int) -> T:
     if type(meter := _meter.get()) is _LoopMeter:
         # Only now is it known how much of a prompt is new. Of an agent's turn, little is.
         meter.tokenized += len(text)
-        if meter.tokenized > BYTES_TO_TOKENIZE:
+        if meter.tokenized > _TOKENIZED_ON_THE_LOOP:
             raise _Interruption
     if type(meter) is not _ThreadMeter:
         return encode(text)

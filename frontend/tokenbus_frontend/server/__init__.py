@@ -25,11 +25,12 @@ logger = logging.getLogger(__name__)
 
 # Longer than load balancers keep an idle connection, so that they never reuse one that is being closed.
 _IDLE_CONNECTION_SECONDS = 620
-_OBJECTS_PER_COLLECTION = 5000
+_OBJECTS_PER_COLLECTION = 30_000
 # After each system call, the event loop waits this long for a busy thread. The default is five times it.
 _THREAD_SWITCH_SECONDS = 0.001
 # By mallopt's numbers: the free top of the heap to keep, the size from which blocks are mapped, and arenas.
-_MALLOC_OPTIONS = {-1: 8 * 2**20, -3: 2**20, -8: 2}
+# To parse an agent's turn takes one block of over 1 MiB, which would otherwise be mapped anew each time.
+_MALLOC_OPTIONS = {-1: 16 * 2**20, -3: 2 * 2**20, -8: 2}
 
 
 def run_frontend(settings: FrontendSettings) -> int:

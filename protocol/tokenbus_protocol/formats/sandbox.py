@@ -14,6 +14,8 @@ from jinja2.utils import Namespace
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 _LOOP_COUNTERS = frozenset({"first", "last", "index", "index0", "revindex", "revindex0", "length"})
 _STRING_METHODS = frozenset(name for name in dir(str) if not name.startswith(("_", "format")))
+# `json.dumps` would make one for each call.
+_plain_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class _GenerationBlocks(Extension):
@@ -56,6 +58,8 @@ def _to_json(
     sort_keys: bool = False,
 ) -> str:
     """Jinja's own filter escapes HTML and sorts keys, which no model was trained on."""
+    if not (ensure_ascii or sort_keys) and indent is separators is None:
+        return _plain_json(value)
     return json.dumps(
         value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
     )

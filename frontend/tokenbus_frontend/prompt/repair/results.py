@@ -48,6 +48,10 @@ def _as_one(turns: list[Message]) -> Message:
 def _after(
     calls: list[ToolCall], following: list[Message], needs: TemplateNeeds, repairs: set[str]
 ) -> list[Message]:
+    # As nearly every round is.
+    in_order = [("tool", call.id) for call in calls if call.id]
+    if len(in_order) == len(calls) and in_order == [(each.role, each.tool_call_id) for each in following]:
+        return following
     results, others = _matched(calls, following)
     # A gap could give a call its neighbour's result.
     if results or (following and needs.refuses_unanswered_calls):
