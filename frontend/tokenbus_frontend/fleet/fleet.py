@@ -25,6 +25,7 @@ from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_protocol.messages import CacheSnapshot, CacheUpdate, CardReply, Heartbeat, Hello, Message
 from tokenbus_protocol.process import first_of, tick_for_ever, until
 from tokenbus_protocol.process.bus import Bus
+from tokenbus_protocol.rules import PROBE_SECONDS
 from tokenbus_protocol.subjects import new_process_id
 
 logger = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ _DISCOVERY_SECONDS = 0.3
 _FIRST_CARDS_SECONDS = 15.0
 _DEFAULT_MODEL_WAITERS = 1024
 _SECONDS_ON_A_DESERTED_SERVER = 1.0
+_SECONDS_BETWEEN_PROBES = 0.025
 
 
 class Fleet:
@@ -74,9 +76,8 @@ class Fleet:
         await bus.subscribe(bus.subjects.frontend_and_bounces(self.id), self._receive, self._bounced)
         await bus.subscribe(bus.subjects.heartbeats, self._receive)
         bus.on_reconnect = self._reconnected
-        await asyncio.gather(
-            self._follow_caches(), self._discover(), tick_for_ever(self._tick), self._follow_the_workers()
-        )
+        watches = tick_for_ever(self._tick), self._probe_between_ticks(), self._follow_the_workers()
+        await asyncio.gather(self._follow_caches(), self._discover(), *watches)
 
     def models(self) -> dict[str, Model]:
         """The models that have a worker now, by name."""
@@ -183,6 +184,11 @@ class Fleet:
             await until(lambda: len(peers) <= most * 3 // 4)
             logger.info("%d workers: following their caches again", len(peers))
 
+    async def _probe_between_ticks(self) -> None:
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_PROBES if self.placement.busy else PROBE_SECONDS)
+            self.tracker.probe()
+
     async def _follow_the_workers(self) -> None:
         """A NATS server that is cut off from its cluster keeps its clients, so they must leave it."""
         while True:
@@ -200,10 +206,11 @@ class Fleet:
         )
 
     def _tick(self) -> None:
-        self._catalog.tick()
-        self.tracker.tick()
+        is_roll_call = self.tracker.tick()
         self._index.tick()
-        self.director.tick()
+        if is_roll_call:
+            self._catalog.tick()
+            self.director.tick()
 
     def _receive(self, message: Message) -> None:
         if isinstance(message, (CacheUpdate, CacheSnapshot)):

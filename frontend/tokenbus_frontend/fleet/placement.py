@@ -47,6 +47,8 @@ class Placement:
         self.closed_by: ApiError | None = None
         # Set while there are too many workers to follow their caches.
         self.goes_by_conversation = False
+        # The workers that have been given jobs. The tracker drops those that have none left.
+        self.busy: dict[Peer, None] = {}
         self._frontend = frontend
         self._subjects = subjects
         self._send = send
@@ -268,6 +270,7 @@ class Placement:
             return False
         ticket.prefill = Prefill(self._prefill_router.pick(ticket, free), decoder)
         decoder.expected += 1
+        self.busy[decoder] = None
         decoder.flex_jobs += ticket.order.is_flex
         self._submit(ticket, ticket.prefill.source, prefill_job(ticket.job))
         return True
@@ -276,6 +279,7 @@ class Placement:
         now, serial, order = self._clock(), next(self._serials), ticket.order
         if not peer.tickets:
             peer.answered = peer.leased = now
+            self.busy[peer] = None
         ticket.id = ticket.id or serial
         ticket.attempt += 1
         ticket.peer, ticket.serial, ticket.since, ticket.resumed = peer, serial, now, len(ticket.tokens)

@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 _MAX_FAILURES = 30
 _ENGINE_FAILURE = 10
 _STALL_SECONDS = 1.0
+# Past a hundred workers, not every tick looks at all of them.
+_ROLL_CALL_SECONDS_PER_WORKER = 0.0005
 
 FailoverCause = Literal[
     "worker_gone", "worker_silent", "handed_over", "engine_crashed", "engine_failed", "message_lost"
@@ -41,7 +43,7 @@ class Tracker:
         self._placement = placement
         self._clock = clock
         self._ticked = clock()
-        self._bus_settles_at = 0.0
+        self._bus_settles_at = self._roll_call_at = 0.0
         # The attempt in which each ticket's decoder fetches its prompt.
         self._transfers: dict[Ticket, int] = {}
 
@@ -82,23 +84,36 @@ class Tracker:
     def reconnected(self) -> None:
         self._bus_settles_at = self._clock() + rules.WORKER_SILENCE_SECONDS
 
-    def tick(self) -> None:
+    def tick(self) -> bool:
+        """Returns whether it was time to look at every worker."""
         now = self._clock()
         # After a stall of this process, the workers' answers are still waiting to be read.
         was_stalled = now - self._ticked > _STALL_SECONDS
         self._ticked = now
-        for peer in list(self._roster.peers.values()):
+        peers, everyone = self._roster.peers, was_stalled or now >= self._roll_call_at
+        if everyone:
+            self._roll_call_at = now + len(peers) * _ROLL_CALL_SECONDS_PER_WORKER
+        for peer in list(peers.values() if everyone else self._placement.busy):
             if was_stalled:
                 peer.answered = now
-            if peer.is_silent(now):
+            if peer.is_silent(now) and peers.get(peer.id) is peer:
                 self._lose(peer, "worker_silent", "is silent")
-            elif (peer.tickets or peer.expected) and peer.needs_lease(now):
-                self._placement.lease(peer)
+        self.probe()
         self._check_transfers(now)
         self.fill()
         for pool in list(self._roster.pools.values()):
             self._placement.balance(pool)
             self._placement.expire(pool)
+        return everyone
+
+    def probe(self) -> None:
+        """Send the leases that are due. A killed worker is found as soon as this is next called."""
+        now, busy = self._clock(), self._placement.busy
+        for peer in list(busy):
+            if not (peer.tickets or peer.expected) or self._roster.peers.get(peer.id) is not peer:
+                del busy[peer]
+            elif peer.needs_lease(now):
+                self._placement.lease(peer)
 
     def fill(self) -> None:
         for pool in self._roster.pools.values():

@@ -35,6 +35,16 @@ async def test_only_what_is_kept_stays_claimed_and_large_work_moves_to_a_thread(
     assert claim.size == MB
 
 
+@pytest.mark.parametrize(("texts", "is_on_the_loop"), [(1, True), (20, False)])
+async def test_work_moves_to_a_thread_by_how_much_it_tokenizes(texts, is_on_the_loop):
+    def work():
+        for _ in range(texts):
+            meter.run_tokenizer(len, "x" * 8000, 0)
+        return threading.current_thread() is threading.main_thread()
+
+    assert await run_metered(Claim(Memory(100 * MB, 60)), False, work) == is_on_the_loop
+
+
 async def test_work_that_lacks_memory_waits_for_it_without_a_thread():
     memory = Memory(100 * MB, 60)
     (other := Claim(memory, "other")).grow_now(70 * MB)
