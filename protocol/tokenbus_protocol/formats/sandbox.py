@@ -58,7 +58,7 @@ def _to_json(
     sort_keys: bool = False,
 ) -> str:
     """Jinja's own filter escapes HTML and sorts keys, which no model was trained on."""
-    if not (ensure_ascii or sort_keys) and indent is separators is None:
+    if not (ensure_ascii or sort_keys) and indent is None and separators is None:
         return _plain_json(value)
     return json.dumps(
         value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
