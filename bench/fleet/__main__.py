@@ -26,6 +26,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.fleet")
     parser.add_argument("--workers", type=int, default=1000, help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=5, help="and as many kills; default: %(default)s")
+    parser.add_argument(
+        "--clock-ms", type=float, default=2, help="most error of a worker's clock; default: 2"
+    )
     options, load = parser.parse_args(), os.getloadavg()[0]
     if options.workers < 3 or options.rounds < 1:
         parser.error("it takes at least 3 workers and 1 round")
@@ -41,7 +44,9 @@ def main() -> None:
         shutil.rmtree(cluster.folder)
         return result
 
-    scale = play(lambda launcher: measure_scale(session, launcher, (2, options.workers)))
+    scale = play(
+        lambda launcher: measure_scale(session, launcher, (2, options.workers), options.clock_ms / 1000)
+    )
     pauses = play(lambda launcher: measure_failover(session, launcher, options.rounds))
     print("\n| Workers | Idle frontend | CPU per request | Ratio | Sent a second | Heard a second | NATS |")
     print("|--:|--:|--:|--:|--:|--:|--:|")

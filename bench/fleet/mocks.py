@@ -1,6 +1,6 @@
 """Workers with no engine, on one connection, that broadcast what busy ones do. They answer with one token.
 
-python -m bench.fleet.mocks COUNT [options of `tokenbus worker`]
+python -m bench.fleet.mocks COUNT CLOCK_ERROR_SECONDS [options of `tokenbus worker`]
 """
 
 import asyncio
@@ -9,6 +9,9 @@ import random
 import sys
 import time
 from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import itemgetter
 
 import uvloop
 
@@ -32,6 +35,7 @@ from tokenbus_protocol.messages import (
     Submit,
 )
 from tokenbus_protocol.process.bus import Bus
+from tokenbus_protocol.rules import TICK_SECONDS
 from tokenbus_protocol.subjects import new_process_id
 from tokenbus_worker.engines.load import make_engine
 
@@ -49,20 +53,19 @@ class Mock:
         self._bus = bus
         self._card = card
         self._cached: deque[list[bytes]] = deque()
-        self._turns = random.randrange(UPDATES_PER_SECOND)
         jobs = {new_process_id(): 1 for _ in range(_OTHER_FRONTENDS)}
         self._heartbeat = Heartbeat(self.id, names, digest, _CAPACITY, "serving", len(jobs), jobs)
         self._heartbeat.standing, self._heartbeat.flex_by_frontend = 0, {}
 
-    def broadcast(self, marks: list[bytes]) -> None:
+    def report_cache(self, prompts: Iterator[list[bytes]]) -> None:
         bus, heartbeat, cached = self._bus, self._heartbeat, self._cached
         heartbeat.cache_serial += 1
-        cached.append(marks)
+        cached.append(marks := next(prompts))
         removed = cached.popleft() if len(cached) > _CACHED_PROMPTS else []
         bus.send(bus.subjects.cache_updates, CacheUpdate(self.id, heartbeat.cache_serial, marks, removed))
-        self._turns += 1
-        if self._turns % UPDATES_PER_SECOND == 0:
-            bus.send(bus.subjects.heartbeats, heartbeat)
+
+    def announce(self) -> None:
+        self._bus.send(self._bus.subjects.heartbeats, self._heartbeat)
 
     def receive(self, message: Message) -> None:
         reply: Message
@@ -82,7 +85,7 @@ class Mock:
         self._bus.send(self._bus.subjects.frontend(message.frontend), reply)
 
 
-async def main(count: int, arguments: list[str]) -> None:
+async def main(count: int, clock_error: float, arguments: list[str]) -> None:
     settings = parse_command_line(["worker", *arguments], {}).worker_settings()
     card: ModelCard = await make_engine(settings).start()
     encoded, bus = encode_card(card), Bus(settings, "mocks")
@@ -91,17 +94,23 @@ async def main(count: int, arguments: list[str]) -> None:
     mocks = [Mock(bus, card.names, encoded, digest) for _ in range(count)]
     for mock in mocks:
         await bus.subscribe(bus.subjects.worker(mock.id), mock.receive)
-    # A prime number of them, so that no worker holds one twice.
     prompts = itertools.cycle([list(marks_of([number] * _PROMPT_TOKENS, None)) for number in range(1009)])
     print(READY, flush=True)
-    # Evenly, since workers that start apart never share a frontend's wake-up by design.
-    due = time.monotonic()
-    for mock in itertools.cycle(mocks):
-        mock.broadcast(next(prompts))
-        due += 1 / (count * UPDATES_PER_SECOND)
-        if due > (now := time.monotonic()) or mock is mocks[0]:
-            await asyncio.sleep(max(due - now, 0.001))
+    agenda: list[tuple[float, Callable[[], None]]] = []
+    for mock in mocks:
+        # A worker sends its heartbeat on a tick of its own clock, and an update at any time.
+        tick = random.randrange(round(1 / TICK_SECONDS)) * TICK_SECONDS
+        agenda.append(((tick + random.uniform(-clock_error, clock_error)) % 1, mock.announce))
+        report = partial(mock.report_cache, prompts)
+        agenda += [(random.random(), report) for _ in range(UPDATES_PER_SECOND)]
+    agenda.sort(key=itemgetter(0))
+    for second in itertools.count(time.monotonic()):
+        for offset, send in agenda:
+            if (wait := second + offset - time.monotonic()) > 0:
+                await asyncio.sleep(max(wait, 0.001))
+            send()
+        await asyncio.sleep(0)
 
 
 if __name__ == "__main__":
-    uvloop.run(main(int(sys.argv[1]), sys.argv[2:]))
+    uvloop.run(main(int(sys.argv[1]), float(sys.argv[2]), sys.argv[3:]))

@@ -16,9 +16,11 @@ _IDLE_SECONDS = 3
 _CLIENTS, _REQUESTS, _PROMPT_TOKENS = 16, 150, 128
 
 
-async def measure_scale(session: Session, launcher: Launcher, sizes: tuple[int, ...]) -> dict[int, Figures]:
+async def measure_scale(
+    session: Session, launcher: Launcher, sizes: tuple[int, ...], clock_error: float
+) -> dict[int, Figures]:
     """By the number of workers, the medians over the rounds."""
-    stacks = {size: _start(launcher, size) for size in sizes}
+    stacks = {size: _start(launcher, size, clock_error) for size in sizes}
     await session.warm_up(list(stacks.values()), lambda: session.requests(_CLIENTS, 100, _PROMPT_TOKENS))
     rounds: dict[int, list[Figures]] = defaultdict(list)
     for _ in range(session.rounds):
@@ -34,10 +36,11 @@ async def measure_scale(session: Session, launcher: Launcher, sizes: tuple[int, 
     }
 
 
-def _start(launcher: Launcher, size: int) -> Stack:
+def _start(launcher: Launcher, size: int, clock_error: float) -> Stack:
     stack = launcher.frontend(launcher.versions[0])
     assert stack.nats
-    command: list[object] = [sys.executable, "-m", "bench.fleet.mocks", size, "--nats", stack.nats.url]
+    command: list[object] = [sys.executable, "-m", "bench.fleet.mocks", size, clock_error]
+    command += ["--nats", stack.nats.url]
     command += ["--engine", "sim", "--model", launcher.model_folder, "--served-model-name", MODEL]
     stack.workers.append((launcher.cluster.spawn("mocks", *command, env={"HF_HUB_OFFLINE": "1"}), READY, 1))
     return stack

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
@@ -63,9 +64,11 @@ async def until(condition: Callable[[], bool]) -> None:
         await asyncio.sleep(TICK_SECONDS)
 
 
-async def tick_for_ever(tick: Callable[[], None]) -> None:
+async def tick_for_ever(tick: Callable[[], None], *, in_step: bool = False) -> None:
+    """`in_step` keeps to the time of day. What many processes send then wakes each listener only once."""
     while True:
-        await asyncio.sleep(TICK_SECONDS)
+        late = (time.time() + TICK_SECONDS / 2) % TICK_SECONDS - TICK_SECONDS / 2 if in_step else 0
+        await asyncio.sleep(TICK_SECONDS - late)
         try:
             tick()
         except Exception:
