@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import replace
 from unittest.mock import AsyncMock, Mock
 
+import httpx
 import jsonschema
 import msgspec
 import openapi_spec_validator
@@ -62,6 +63,13 @@ async def test_a_route_declares_just_the_structs_that_it_parses(route, monkeypat
     monkeypatch.setattr(msgspec, "convert", recording)
     pipeline, receive = ParsingOnly(about.example or {}), AsyncMock(side_effect=ReachedTheFleet)
     scope = {"type": "http", "method": route.method, "path": "/", "query_string": b"", "headers": []}
+    if route.method == "POST" and route.paths[0] == "/v1/files":
+        # Its fields are parsed only after its file is stored.
+        form = httpx.Request("POST", "/", files={"file": b"x"}, data={"purpose": "batch"})
+        pipeline.journals, pipeline.visit = AsyncMock(), AsyncMock()
+        receive = AsyncMock(return_value={"type": "http.request", "body": form.read()})
+        headers = [(b"content-type", form.headers["content-type"].encode())]
+        scope |= {"headers": headers, "state": {"connection": Mock(has_earned_time=False)}}
     request = Request(scope | {"path_params": {"id": "x", "model": "x"}, "app": Mock(table=[])}, receive)
     with contextlib.suppress(ReachedTheFleet, ApiError):
         if isinstance(route, GeneratingRoute):

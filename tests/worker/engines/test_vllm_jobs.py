@@ -64,7 +64,7 @@ async def test_a_replay_emits_only_what_follows_however_steps_merge(llm, steps):
         put(llm, tokens, "length" if tokens is steps[-1] else None)
     job = Job(prompt=[[5, 6]], max_tokens=5, logprobs=0, grammar=Grammar("regex", "a+"))
     result = await run(llm, job, [7, 8, 9], replay=True)
-    assert llm.enqueue.call_args.args[2::2] == (job, [7, 8, 9])
+    assert llm.enqueue.call_args.args[2:5:2] == (job, [7, 8, 9])
     assert (result.tokens, result.finish, result.report) == ([3, 4], "length", PromptReport(2, 1))
     assert result.scores == [Scores(-3), Scores(-4)]
 
