@@ -15,7 +15,7 @@ from tests.support.cluster import VLLM_DEADLINE_SECONDS, Cluster
 from tests.support.hub import download_model
 from tests.support.processes import free_port, try_get
 
-TARGET = 0.97
+TARGET = 0.98
 STREAMS, PROMPT_WORDS, TOKENS = 32, 32, 48
 ENGINE_ARGUMENTS = (
     *("--dtype", "float32", "--enforce-eager"),
