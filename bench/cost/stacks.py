@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Final
 
 from bench.cost.environments import Peers, Version
-from tests.support.cluster import Cluster
+from tests.support.cluster import Cluster, listed_models
 from tests.support.processes import Process, free_port, try_get
 from tokenbus.up.nats_binary import find_nats_server
 
@@ -51,12 +51,9 @@ class Stack:
     def wait_ready(self, model: str = MODEL) -> None:
         for process, line, count in self.workers:
             process.wait_until(lambda p=process, text=line, n=count: p.log.count(text) >= n, "its workers")
-        self.frontend.wait_until(lambda: self._serves(model), f"the model {model}")
-
-    def _serves(self, model: str) -> bool:
-        response = try_get(f"{self.frontend.url}/v1/models", REQUEST_HEADERS)
-        listed = response.json()["data"] if response else []
-        return any(each["id"] == model and each.get("has_worker", True) for each in listed)
+        self.frontend.wait_until(
+            lambda: model in listed_models(self.frontend.url, _KEY), f"the model {model}"
+        )
 
 
 @dataclass

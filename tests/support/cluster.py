@@ -147,7 +147,7 @@ class Cluster:
 
 
 def listed_models(url, key=None):
-    response = try_get(f"{url}/v1/models", {"x-api-key": key} if key else None)
+    response = try_get(f"{url}/v1/models", {"authorization": f"Bearer {key}"} if key else None)
     models = response.json()["data"] if response else []
     # The last release lists only those with a worker, and does not say so.
     return [model["id"] for model in models if model.get("has_worker", True)]

@@ -96,7 +96,7 @@ class Budgets:
         held = self._release(visit) if self._holds else 0
         if books and (generation := visit.generation) is not None and generation.order.is_admitted:
             usage = generation.spent()
-            self._unbooked.append((visit.owner, generation.model.card.names[0], usage))
+            self.book(visit.owner, generation.model.card.names[0], usage)
             if held:
                 self._book_ended()
                 self._note(visit.owner, usage.total_tokens)

@@ -59,7 +59,6 @@ class Fleet:
         load = functools.partial(Model, trust_special_tokens=settings.trust_special_tokens)
         self._catalog = Catalog(self.id, self.roster, bus.send, load)
         self._index = CacheIndex(self.id, self.roster, bus.send, time.monotonic, settings.cache_index_bytes)
-        self._follows_caches = False
         # Each name that is expected or was ever served, with the first name of its model.
         self.first_names = ChainMap(
             {}, self.roster.adapters, {name: name for name in settings.expect_model}, {}
@@ -169,15 +168,19 @@ class Fleet:
         )
         self.is_discovered = True
 
+    @property
+    def _follows_caches(self) -> bool:
+        return self._settings.routing == "cache-aware" and not self.placement.goes_by_conversation
+
     async def _follow_caches(self) -> None:
         """Only of so many workers, since every frontend pays for every worker's updates."""
         bus, peers, most = self.bus, self.roster.peers, self._settings.cache_index_workers
         while self._settings.routing == "cache-aware":
-            self._follows_caches, self.placement.goes_by_conversation = True, False
+            self.placement.goes_by_conversation = False
             await bus.subscribe(bus.subjects.cache_updates, self._receive)
             await until(lambda: len(peers) > most)
             logger.info("Over %d workers (--cache-index-workers): routing by conversation", most)
-            self._follows_caches, self.placement.goes_by_conversation = False, True
+            self.placement.goes_by_conversation = True
             self._index.forget()
             await bus.unsubscribe(bus.subjects.cache_updates)
             # Well below, so that a fleet at the limit does not go back and forth.

@@ -4,7 +4,6 @@ import secrets
 
 import pytest
 
-from tests.support.cluster import Cluster
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_frontend.store.journal import Journal, Superseded
@@ -13,12 +12,6 @@ from tokenbus_frontend.store.stream import Stream
 from tokenbus_protocol.process.bus import Bus
 
 LARGE = bytes(range(256)) * 400
-
-
-@pytest.fixture(scope="module")
-def jetstream(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("journal"), jetstream=True, max_payload=65536) as cluster:
-        yield cluster
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.cluster import Cluster
 from tests.support.processes import free_port
 from tokenbus.up.nats_binary import find_nats_server
 from tokenbus_frontend.dialects.responses.create import parse_response
@@ -23,12 +22,6 @@ from tokenbus_frontend.store.responses import History, ResponseStore
 from tokenbus_protocol.process.bus import Bus
 
 VERSION_1 = Path(__file__).with_name("version_1.json")
-
-
-@pytest.fixture(scope="module")
-def jetstream(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("store"), jetstream=True, max_payload=65536) as cluster:
-        yield cluster
 
 
 @pytest.fixture

@@ -106,9 +106,10 @@ class _Run:
             try:
                 await self._leave_out_the_rest(outcome)
             except ApiError as error:
-                if not (is_full := error.code == "storage_full"):
+                if error.code != "storage_full":
                     raise
-        await self._end(outcome, [Problem("storage_full", _LEFT_OUT["failed"]["message"])] * is_full)
+                is_full = True
+        await self._end(outcome, [Problem("storage_full", _LEFT_OUT["failed"]["message"])] if is_full else [])
 
     async def _feed(self) -> Outcome:
         feeding = asyncio.create_task(self._feeder.feed(self._lines()))
