@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from tests.support.processes import DEADLINE_SECONDS
 from tokenbus_protocol.messages import CardReply
 from tokenbus_protocol.process.bus import Bus
@@ -23,4 +25,24 @@ async def test_data_that_a_silent_server_never_takes_does_not_hold_up_the_move_t
             await moved.wait()
         assert bus.client.connected_url.port != silent
     finally:
+        await bus.close()
+
+
+@pytest.mark.parametrize("is_listening", [False, True])
+async def test_connecting_ends_at_whatever_moment_it_is_cancelled(cluster, is_listening):
+    """Otherwise a command never gives up, or a process never stops."""
+    settings = BusSettings(nats=cluster(nats=is_listening).nats_url)
+
+    async def connect_and_stay(bus):
+        await bus.connect()
+        await asyncio.Event().wait()
+
+    for turns in range(60):
+        bus = Bus(settings, "test")
+        task = asyncio.create_task(connect_and_stay(bus))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task], timeout=DEADLINE_SECONDS / 10)
+        assert task.cancelled(), f"after {turns} turns of the loop"
         await bus.close()

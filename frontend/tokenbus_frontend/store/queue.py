@@ -15,6 +15,7 @@ from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.store.records import owner_tag
 from tokenbus_frontend.store.stream import Purpose, Stream
 from tokenbus_protocol.process.bus import Bus
+from tokenbus_protocol.process.nats_client import end_if_cancelled
 
 Kind = Literal["response", "batch", "sweep"]
 
@@ -111,6 +112,7 @@ class WorkQueue:
                 [message] = await self._puller[1].fetch(1, _PULL_SECONDS)
                 if (item := msgspec.json.decode(message.data, type=Item)).version == _VERSION:
                     return Delivery(self._bus, item, message.reply)
+        end_if_cancelled()
         await asyncio.sleep(began + _PAUSE_SECONDS - time.monotonic())
         return None
 

@@ -12,7 +12,7 @@ from tokenbus_protocol.errors import StartupError
 from tokenbus_protocol.framing import Assembler, to_frames
 from tokenbus_protocol.messages import Message
 from tokenbus_protocol.process.bus_access import connect_options, without_credentials
-from tokenbus_protocol.process.nats_client import DirectClient, Receiver
+from tokenbus_protocol.process.nats_client import DirectClient, Receiver, end_if_cancelled
 from tokenbus_protocol.process.settings import BusSettings
 from tokenbus_protocol.subjects import Subjects
 
@@ -65,6 +65,7 @@ class Bus:
             )
         except (nats.errors.Error, ValueError, PermissionError) as error:
             raise StartupError(f"Cannot use NATS at {self.address}: {error}") from None
+        end_if_cancelled()
 
     async def subscribe(
         self,

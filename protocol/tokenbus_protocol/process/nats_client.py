@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from nats.aio.client import Client
+from nats.aio.client import Client, Srv
 from nats.aio.msg import Msg
 from nats.protocol.parser import AWAITING_CONTROL_LINE
 
@@ -13,6 +13,12 @@ from nats.protocol.parser import AWAITING_CONTROL_LINE
 Receiver = Callable[[bytes, bytes, bytes | None], None]
 # Its subject, subscription and length. A reply subject may come before that last.
 _MESSAGE = re.compile(rb"MSG (\S+) (\d+) (?:\S+ )?(\d+)\r\n")
+
+
+def end_if_cancelled() -> None:
+    """nats-py loses a cancellation that comes as one of its waits ends, and would then carry on for ever."""
+    if (task := asyncio.current_task()) is not None and task.cancelling():
+        raise asyncio.CancelledError
 
 
 class DirectClient(Client):
@@ -45,6 +51,10 @@ class DirectClient(Client):
         self._pending_data_size += len(command)
         if self._flush_queue is not None and self._flush_queue.empty():
             self._flush_queue.put_nowait(asyncio.get_running_loop().create_future())
+
+    async def _connect_to_server(self, s: Srv) -> None:
+        end_if_cancelled()
+        await super()._connect_to_server(s)
 
     async def _attempt_reconnect(self) -> None:
         # The client would first wait for its unsent data to leave, which over a cut link takes 15 minutes.
