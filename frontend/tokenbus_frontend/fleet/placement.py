@@ -202,8 +202,9 @@ class Placement:
     def _start_next(self, pool: Pool, line: Line) -> Ticket | None:
         """Place a ticket of the first order that a free worker can take. Those passed keep their place."""
         has_room = _has_room if line is pool.line else flex.takes_flex_now
-        # An adapter that is in memory matters more than a conversation's cache.
-        if self.goes_by_conversation and pool.peers and not (first := next(line.in_turn())).adapter:
+        # The ring goes by load, which leaves flex jobs out. An adapter in memory matters more than a cache.
+        uses_ring = self.goes_by_conversation and line is pool.line and pool.peers
+        if uses_ring and not (first := next(line.in_turn())).adapter:
             home = pool.ring.choose(first, pool.peers, has_room, self._clock())
             if home and (ticket := self._start(first, pool, shares.open_to(first, [home]))):
                 return ticket

@@ -49,12 +49,12 @@ class Tracker:
 
     def receive(self, message: Message) -> None:
         if isinstance(message, Heartbeat):
+            room_before = self._room_at(message.worker)
             self._roster.note(message)
             if message.pause in ("keep", "abort"):
                 self._interrupt(message)
-            # Or each heartbeat of a full fleet would cost a look at all of it.
-            peer = self._roster.peers.get(message.worker)
-            if peer is not None and not (peer.has_room or peer.has_room_for_flex):
+            # Or each heartbeat would cost a look at the whole fleet. Other news waits for the tick.
+            if self._room_at(message.worker) == room_before:
                 return
         elif isinstance(message, Standing):
             self._roster.note_standing(message)
@@ -119,6 +119,10 @@ class Tracker:
         for pool in self._roster.pools.values():
             if pool.line or pool.retries or pool.flex_line:
                 self._placement.fill(pool)
+
+    def _room_at(self, worker: str) -> tuple[bool, bool] | None:
+        peer = self._roster.peers.get(worker)
+        return peer and (peer.has_room, peer.has_room_for_flex)
 
     def _take_step(self, peer: Peer, step: Step) -> None:
         peer.other_jobs, peer.other_frontends = step.other_jobs, step.other_frontends

@@ -23,10 +23,10 @@ def fleet(workers, capacity=64):
     return world
 
 
-def begin(frontend, conversation, n=1):
+def begin(frontend, conversation, n=1, is_flex=False):
     prompt = [[1, 2, 3]]
     order = Order("request", [Job(prompt=prompt, max_tokens=3) for _ in range(n)])
-    order.conversation = conversation
+    order.conversation, order.is_flex = conversation, is_flex
     frontend.placement.open(order, frontend.roster.pools["card"], frontend.world.now)
     return order
 
@@ -73,3 +73,20 @@ def test_a_request_looks_at_one_worker_however_many_there_are(workers, monkeypat
     monkeypatch.setattr(Peer, "has_room", property(lambda peer: looks.append(peer) or True))
     homes(frontend)
     assert len(looks) == len(CONVERSATIONS)
+
+
+def test_flex_work_with_one_opening_spreads_too():
+    frontend = fleet(20).frontends[0]
+    orders = [begin(frontend, 7, is_flex=True) for _ in range(200)]
+    held = Counter(order.tickets[0].peer for order in orders)
+    assert len(held) == 20 and max(held.values()) < 64 / 3
+
+
+def test_heartbeats_cost_no_look_at_the_fleet_while_a_request_waits_for_its_keys_slots(monkeypatch):
+    frontend, looks = fleet(50).frontends[0], Counter()
+    monkeypatch.setattr(Order, "most_running", 2)
+    assert begin(frontend, 7, n=4).unplaced
+    monkeypatch.setattr(Peer, "has_room", property(lambda peer: looks.update([peer]) or True))
+    for peer in frontend.roster.peers.values():
+        frontend.tracker.receive(peer.heartbeat)
+    assert max(looks.values()) <= 2
