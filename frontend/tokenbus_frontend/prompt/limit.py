@@ -6,8 +6,9 @@ import msgspec
 
 from tokenbus_frontend.prompt.guard import unsigned
 from tokenbus_frontend.prompt.long_text import PIECE_CHARACTERS, part_with
-from tokenbus_frontend.prompt.tokenizer import Tokenizer, utf8_size
+from tokenbus_frontend.prompt.tokenizer import Tokenizer
 from tokenbus_frontend.request.errors import prompt_too_long
+from tokenbus_frontend.request.meter import utf8_size
 from tokenbus_protocol.card import ModelCard
 
 ALWAYS_COUNTED_CHARACTERS = 2_000_000

@@ -15,8 +15,6 @@ from tokenbus_frontend.request.meter import run_tokenizer
 LONG_TEXT_CHARACTERS = 512
 # Longer than any added token.
 CONTEXT_CHARACTERS = 128
-# What 0.x takes for each byte of a text while it encodes.
-_WORKING_BYTES = 200
 _UNMETERED_CHARACTERS = 2048
 
 
@@ -86,8 +84,8 @@ class Tokenizer:
         if len(text) <= _UNMETERED_CHARACTERS:
             return encode(text)
         if len(text) <= PIECE_CHARACTERS:
-            return _metered(encode, text)
-        return encode_in_pieces(partial(_metered, encode), text)
+            return run_tokenizer(encode, text)
+        return encode_in_pieces(partial(run_tokenizer, encode), text)
 
     def encode_pieces(self, pieces: list[str]) -> list[int]:
         """Encode plain text and special tokens in turn: text, token, text and so on."""
@@ -136,14 +134,6 @@ class Tokenizer:
         whole = self._plain.encode("a", add_special_tokens=True).ids
         start = next(at for at in range(len(whole) + 1) if whole[at : at + len(bare)] == bare)
         return whole[:start], whole[start + len(bare) :]
-
-
-def _metered(encode: Encode, text: str) -> list[int]:
-    return run_tokenizer(encode, text, _WORKING_BYTES * utf8_size(text))
-
-
-def utf8_size(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
 
 
 def _specials_stand_alone(added: list[_AddedToken]) -> bool:

@@ -23,6 +23,8 @@ MAX_CPU_SECONDS = 5
 _SECONDS_ON_THE_LOOP = 0.01
 # tokenizers 1.x is many times as fast as 0.x.
 _TOKENIZED_ON_THE_LOOP = BYTES_TO_TOKENIZE * (1 if version("tokenizers").startswith("0.") else 2)
+# What 0.x takes for each byte of a text while it encodes.
+_TOKENIZER_BYTES = 200
 # Only a few requests work at a time, so this much is claimed afterwards.
 _BYTES_ON_CREDIT = 8 * 2**20
 
@@ -108,16 +110,20 @@ class Scratch:
         self._meter.used = self._used
 
 
-def run_tokenizer(encode: Callable[[str], T], text: str, size: int) -> T:
-    """It takes `size` bytes while it runs, which on the loop are free again before anything else runs."""
+def utf8_size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
+
+
+def run_tokenizer(encode: Callable[[str], T], text: str) -> T:
+    """On the loop, the memory that it works in is free again before anything else runs."""
     if type(meter := _meter.get()) is _LoopMeter:
         # Only now is it known how much of a prompt is new. Of an agent's turn, little is.
-        meter.tokenized += len(text)
+        meter.tokenized += utf8_size(text)
         if meter.tokenized > _TOKENIZED_ON_THE_LOOP:
             raise _Interruption
     if type(meter) is not _ThreadMeter:
         return encode(text)
-    spend(size)
+    spend(size := _TOKENIZER_BYTES * utf8_size(text))
     meter.used -= size
     began = time.thread_time()
     encoded = encode(text)

@@ -7,11 +7,10 @@ import msgspec
 from tokenbus_frontend.grammar.turn import turn_grammar
 from tokenbus_frontend.output.decoder import active_toolset
 from tokenbus_frontend.prompt.prompt import Prompt
-from tokenbus_frontend.prompt.tokenizer import utf8_size
 from tokenbus_frontend.request import Conversation, GenerationRequest, PromptSource
 from tokenbus_frontend.request.errors import invalid, prompt_too_long, unsupported
 from tokenbus_frontend.request.events import unpacked_bytes
-from tokenbus_frontend.request.meter import Scratch, spend
+from tokenbus_frontend.request.meter import Scratch, spend, utf8_size
 from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.formats.reading.regions import ResponseFormat
 from tokenbus_protocol.job import JOB_OPTIONS, Grammar, Job

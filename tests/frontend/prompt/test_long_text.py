@@ -52,9 +52,9 @@ def encoded(monkeypatch):
     """The length of each text that reaches the library."""
     lengths, run = [], tokenizer_module.run_tokenizer
 
-    def watched(encode, text, size):
+    def watched(encode, text):
         lengths.append(len(text))
-        return run(encode, text, size)
+        return run(encode, text)
 
     monkeypatch.setattr(tokenizer_module, "run_tokenizer", watched)
     return lengths

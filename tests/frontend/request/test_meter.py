@@ -35,11 +35,15 @@ async def test_only_what_is_kept_stays_claimed_and_large_work_moves_to_a_thread(
     assert claim.size == MB
 
 
-@pytest.mark.parametrize(("texts", "is_on_the_loop"), [(1, True), (20, False)])
+@pytest.mark.parametrize(
+    ("texts", "is_on_the_loop"),
+    [(["x" * 30_000], True), (["x" * 8000] * 20, False), (["海" * 30_000], False)],
+    ids=["short", "many", "wide characters"],
+)
 async def test_work_moves_to_a_thread_by_how_much_it_tokenizes(texts, is_on_the_loop):
     def work():
-        for _ in range(texts):
-            meter.run_tokenizer(len, "x" * 8000, 0)
+        for text in texts:
+            meter.run_tokenizer(len, text)
         return threading.current_thread() is threading.main_thread()
 
     assert await run_metered(Claim(Memory(100 * MB, 60)), False, work) == is_on_the_loop
