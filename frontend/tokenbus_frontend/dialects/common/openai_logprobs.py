@@ -24,11 +24,10 @@ def name_by_id(token: Token) -> str:
 
 
 def chat_logprobs(entries: Logprobs, name: TokenName, depth: int | None = None) -> Json:
-    def scored(token: Token) -> Json:
-        return {"token": name(token), "logprob": token.logprob, "bytes": list(token.raw)}
-
     def with_alternatives(entry: TokenLogprob) -> Json:
-        return {**scored(entry), "top_logprobs": [scored(other) for other in entry.top[:depth]]}
+        # Spelled out twice, since a call and a merge for each token would double the cost.
+        top = [{"token": name(it), "logprob": it.logprob, "bytes": [*it.raw]} for it in entry.top[:depth]]
+        return {"token": name(entry), "logprob": entry.logprob, "bytes": [*entry.raw], "top_logprobs": top}
 
     return {"content": listed(entries, with_alternatives), "refusal": None}
 
