@@ -97,7 +97,7 @@ class Worker:
 
     async def _serve(self, desk: Desk) -> int:
         death = asyncio.create_task(self._engine.died())
-        ticks = (tick_for_ever(each.tick, in_step=True) for each in (desk, self._control))
+        ticks = tick_for_ever(desk.tick), tick_for_ever(self._control.tick)
         await first_of(self._drain_when_asked(desk), asyncio.shield(death), *ticks)
         if death.done():
             logger.error("The engine failed (%s): handing back %d requests", death.result(), desk.running)

@@ -23,7 +23,7 @@ from tokenbus_frontend.model import Model
 from tokenbus_frontend.request.errors import ApiError, shutting_down, unavailable, unknown_model
 from tokenbus_frontend.settings import FrontendSettings
 from tokenbus_protocol.messages import CacheSnapshot, CacheUpdate, CardReply, Heartbeat, Hello, Message
-from tokenbus_protocol.process import first_of, tick_for_ever, until
+from tokenbus_protocol.process import first_of, sleep_in_step, tick_for_ever, until
 from tokenbus_protocol.process.bus import Bus
 from tokenbus_protocol.rules import PROBE_SECONDS
 from tokenbus_protocol.subjects import new_process_id
@@ -189,7 +189,7 @@ class Fleet:
 
     async def _probe_between_ticks(self) -> None:
         while True:
-            await asyncio.sleep(_SECONDS_BETWEEN_PROBES if self.placement.busy else PROBE_SECONDS)
+            await sleep_in_step(_SECONDS_BETWEEN_PROBES if self.placement.busy else PROBE_SECONDS)
             self.tracker.probe()
 
     async def _follow_the_workers(self) -> None:

@@ -59,16 +59,19 @@ async def first_of(*waits: Awaitable[Any], timeout: float | None = None) -> None
             task.cancel()
 
 
+def sleep_in_step(seconds: float = TICK_SECONDS) -> Awaitable[None]:
+    """Keeps to the time of day. A process's timers then share a wake-up, and so does what many send."""
+    return asyncio.sleep(1.5 * seconds - (time.time() + seconds / 2) % seconds)
+
+
 async def until(condition: Callable[[], bool]) -> None:
     while not condition():
-        await asyncio.sleep(TICK_SECONDS)
+        await sleep_in_step()
 
 
-async def tick_for_ever(tick: Callable[[], None], *, in_step: bool = False) -> None:
-    """`in_step` keeps to the time of day. What many processes send then wakes each listener only once."""
+async def tick_for_ever(tick: Callable[[], None]) -> None:
     while True:
-        late = (time.time() + TICK_SECONDS / 2) % TICK_SECONDS - TICK_SECONDS / 2 if in_step else 0
-        await asyncio.sleep(TICK_SECONDS - late)
+        await sleep_in_step()
         try:
             tick()
         except Exception:
