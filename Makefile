@@ -11,7 +11,7 @@ run:
 # Without the programs that scripts/deploy-tools names, the other tests still run.
 test: install
 	@scripts/deploy-tools || true
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 test-cluster: install
 	@docker info >/dev/null || { echo "make test-cluster needs a running Docker engine." >&2; exit 1; }

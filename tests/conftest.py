@@ -34,6 +34,15 @@ def _reported_cluster(tmp_path_factory, **options):
             _open_clusters.remove(cluster)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests stay in one process and in order. So do all that need vLLM, which share engines."""
+    for item in items:
+        item.add_marker(
+            pytest.mark.xdist_group("vllm" if item.get_closest_marker("vllm") else item.path.stem)
+        )
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

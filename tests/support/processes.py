@@ -12,8 +12,9 @@ import httpx
 from tokenbus_protocol.process.reaper import signal_group
 
 DEADLINE_SECONDS = 120
-# Below the range that Linux gives to outgoing connections, so none takes a port before its server binds it.
-PORTS = range(12000, 32000)
+_LANE = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+# No other test process uses these, nor do outgoing connections, so each is free until its server binds it.
+PORTS = range(12000 + _LANE, 32000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
 _ports_given = set()
 _probe_client = httpx.Client(timeout=5, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0))
 
