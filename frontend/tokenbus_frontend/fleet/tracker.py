@@ -122,7 +122,7 @@ class Tracker:
 
     def _room_at(self, worker: str) -> tuple[bool, bool] | None:
         peer = self._roster.peers.get(worker)
-        return peer and (peer.has_room, peer.has_room_for_flex)
+        return None if peer is None else (peer.has_room, peer.has_room_for_flex)
 
     def _take_step(self, peer: Peer, step: Step) -> None:
         peer.other_jobs, peer.other_frontends = step.other_jobs, step.other_frontends
