@@ -34,15 +34,20 @@ def test_conversations_find_their_cache_with_no_index_and_the_index_returns_when
     for worker in workers[2:]:
         worker.terminate()
 
-    attempts = itertools.count()
+    prefixes = itertools.count()
 
-    def finds_a_prefix_that_another_conversation_left():
-        system, cached = {"role": "system", "content": f"{next(attempts)} " + "rule " * 200}, []
-        for word in WORDS:
-            body = {"model": "smol", "messages": [system, {"role": "user", "content": word}], "max_tokens": 1}
-            reply = httpx.post(f"{site.url}/v1/chat/completions", json=body, timeout=60).json()
-            cached.append(reply["usage"]["prompt_tokens_details"]["cached_tokens"])
-        return all(cached[1:])
+    def cached_tokens(prefix, word):
+        system = {"role": "system", "content": f"{prefix} " + "rule " * 200}
+        body = {"model": "smol", "messages": [system, {"role": "user", "content": word}], "max_tokens": 1}
+        reply = httpx.post(f"{site.url}/v1/chat/completions", json=body, timeout=60).json()
+        return reply["usage"]["prompt_tokens_details"]["cached_tokens"]
+
+    def finds_prefixes_that_other_conversations_left():
+        # Each is used only twice, since a busy one is spread. By conversation, half would be missed.
+        fresh = list(itertools.islice(prefixes, 20))
+        for prefix in fresh:
+            cached_tokens(prefix, "river")
+        return all(cached_tokens(prefix, "mill") >= 192 for prefix in fresh)
 
     site.frontend.wait_for_log("following their caches again")
-    wait_until(finds_a_prefix_that_another_conversation_left, "a shared prefix to be found")
+    wait_until(finds_prefixes_that_other_conversations_left, "shared prefixes to be found")
