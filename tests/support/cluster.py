@@ -108,6 +108,9 @@ class Cluster:
         own = ["--model", model, "--engine", engine]
         if name and "--served-model-name" not in arguments:
             own += ["--served-model-name", name]
+        # Left to itself each engine takes an eighth of the free memory, and some tests run four.
+        if engine == "vllm" and "--kv-cache-memory-bytes" not in arguments:
+            own += ["--kv-cache-memory-bytes", 2**30]
         offline = {"HF_HUB_OFFLINE": "1"} if model == SMOL or Path(model).is_dir() else {}
         worker = self._add("worker", command, [*own, *arguments], env={**offline, **(env or {})})
         self.workers.append(worker)
