@@ -38,7 +38,8 @@ def test_conversations_find_their_cache_with_no_index_and_the_index_returns_when
 
     def cached_tokens(prefix, word):
         system = {"role": "system", "content": f"{prefix} " + "rule " * 200}
-        body = {"model": "smol", "messages": [system, {"role": "user", "content": word}], "max_tokens": 1}
+        opening = {"role": "user", "content": f"{word} {prefix}"}
+        body = {"model": "smol", "messages": [system, opening], "max_tokens": 1}
         reply = httpx.post(f"{site.url}/v1/chat/completions", json=body, timeout=60).json()
         return reply["usage"]["prompt_tokens_details"]["cached_tokens"]
 
