@@ -4,6 +4,8 @@ import contextlib
 import subprocess
 from ipaddress import ip_address
 
+from docker.errors import APIError
+
 from tests.support.deploy_tools import find_tool
 from tests.support.docker_engine import LABEL
 from tests.support.processes import try_get, wait_until
@@ -42,7 +44,18 @@ def congested(cluster, service, megabits):
 @contextlib.contextmanager
 def paused(cluster, service):
     container = cluster.container(service)
-    container.pause()
+
+    def freezes():
+        # On cgroups v1, runc may give up on a busy container, which it leaves running.
+        try:
+            container.pause()
+        except APIError as error:
+            if "unable to freeze" not in str(error):
+                raise
+            return False
+        return True
+
+    wait_until(freezes, f"{service} to be paused")
     try:
         yield
     finally:

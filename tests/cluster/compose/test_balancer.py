@@ -10,7 +10,7 @@ import openai
 import pytest
 
 from tests.support.compose_cluster import FRONTENDS
-from tests.support.container_faults import kill_and_start
+from tests.support.container_faults import kill_and_start, paused
 from tests.support.hub import SMOL
 from tests.support.processes import DEADLINE_SECONDS, wait_until
 from tests.support.scrapes import Scrape
@@ -38,16 +38,12 @@ def running(stack):
 
 
 def test_a_stream_is_not_buffered(stack, client):
-    worker = stack.container("worker")
     with client.stream("POST", "/v1/completions", json=LONG | {"stream": True}) as response:
         lines = (line for line in response.iter_lines() if line)
         next(lines)
-        worker.pause()
-        try:
+        with paused(stack, "worker"):
             # These few bytes fill no buffer, so one would hold them until the request had timed out.
             assert any(line.startswith(":") for line in lines)
-        finally:
-            worker.unpause()
         assert '"choices"' in next(line for line in lines if line.startswith("data: "))
 
 
