@@ -18,8 +18,8 @@ def words(chance: random.Random, count: int) -> str:
     return " ".join(chance.choices(_WORDS, k=count))
 
 
-def new_chats(count: int, system_tokens: int) -> list[Chat]:
-    system = words(random.Random(0), system_tokens)
+def new_chats(count: int, system_tokens: int, seed: int = 0) -> list[Chat]:
+    system = words(random.Random(seed), system_tokens)
     return [[{"role": "system", "content": system}] for _ in range(count)]
 
 

@@ -57,7 +57,8 @@ class Scenes:
             cluster.wait_for_model(name)
 
     async def chats(self, policy: str = "cache-aware", model: str = "smol") -> Outcome:
-        return await self._observe(self._talk(policy, model), self._new_chats(self._plan.chats))
+        chats = new_chats(self._plan.chats, self._plan.system_tokens)
+        return await self._observe(self._talk(policy, model), chats)
 
     async def shared_prefix(self, policy: str = "cache-aware") -> Outcome:
         talk = dataclasses.replace(self._talk(policy), turns=1, turn_tokens=50)
@@ -100,12 +101,10 @@ class Scenes:
 
     async def _first_turns(self, model: str = "smol") -> tuple[Talk, list[Chat]]:
         talk = dataclasses.replace(self._talk("cache-aware", model), turns=1, turn_tokens=600)
-        chats = self._new_chats(self._plan.at_once)
+        # A common opening could draw all chats to one worker, too busy then to take every second turn.
+        chats = [new_chats(1, self._plan.system_tokens, seed)[0] for seed in range(self._plan.at_once)]
         await talk.run(chats)
         return dataclasses.replace(talk, turn_tokens=50), chats
-
-    def _new_chats(self, count: int) -> list[Chat]:
-        return new_chats(count, self._plan.system_tokens)
 
     def _talk(self, policy: str, model: str = "smol") -> Talk:
         plan = self._plan
