@@ -23,6 +23,7 @@ class Plan:
     turns: int = 8
     system_tokens: int = 256
     turn_tokens: int = 200
+    shared_prefix_requests: int = 256
     cache_tokens: int = 12_000
     step_ms: int = 15
     prefill_us: int = 100
@@ -62,7 +63,7 @@ class Scenes:
 
     async def shared_prefix(self, policy: str = "cache-aware") -> Outcome:
         talk = dataclasses.replace(self._talk(policy), turns=1, turn_tokens=50)
-        return await self._observe(talk, new_chats(4 * self._plan.chats, 2000))
+        return await self._observe(talk, new_chats(self._plan.shared_prefix_requests, 2000))
 
     async def second_turns(self, model: str = "smol") -> Outcome:
         talk, chats = await self._first_turns(model)

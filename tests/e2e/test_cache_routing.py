@@ -9,7 +9,10 @@ from tests.support.cluster import Cluster
 
 @pytest.fixture(scope="module")
 def scenes(tmp_path_factory):
-    plan = Plan(chats=32, at_once=8, turns=4, cache_tokens=6000, step_ms=10, prefill_us=0)
+    # Loads are up to a heartbeat old, so they even out only over several heartbeats' worth of requests.
+    plan = Plan(
+        chats=32, at_once=8, turns=4, shared_prefix_requests=768, cache_tokens=6000, step_ms=10, prefill_us=0
+    )
     with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
         yield Scenes(cluster, plan, ["cache-aware"])
 
