@@ -70,13 +70,13 @@ class Journals:
         return sorted(name for name in names if name.startswith(prefix))
 
     async def check_growth(
-        self, owner: str, journal: Journal[State], more: int, *, closes: bool = False
+        self, owner: str, journal: Journal[State], more: int, *, closes: bool = False, ahead: int = 0
     ) -> None:
-        """Asks JetStream only once in a while."""
+        """Asks JetStream only once in a while. `ahead` is bytes that may be written before these."""
         journal.unchecked_bytes += more
         if journal.unchecked_bytes >= min(_BYTES_PER_CHECK, self.stream.max_bytes * _HEADROOM / 64):
             journal.unchecked_bytes = 0
-            await self._check_room(owner, more, closes)
+            await self._check_room(owner, ahead + more, closes)
 
     @staticmethod
     async def discard(journal: Journal[State]) -> None:

@@ -71,6 +71,8 @@ def test_a_batch_whose_results_outgrow_the_share_keeps_them_and_names_the_rest(s
     output, errors = results_of(client, batch)
     assert (batch.status, batch.errors.data[0].code, bool(output)) == ("failed", "storage_full", True)
     assert {each["error"]["code"] for each in errors.values()} == {"storage_full"}
+    # A key may fill three quarters of 7 MiB, however many results end at once.
+    assert ballast.bytes + client.files.retrieve(batch.output_file_id).bytes <= 5.25 * MIB
     for id in (batch.output_file_id, batch.error_file_id, ballast.id):
         client.files.delete(id)
     assert report_of(small, "status")["work"]["stored_bytes"] < MIB / 8
