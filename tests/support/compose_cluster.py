@@ -84,6 +84,9 @@ class ComposeCluster(ComposeProject):
 
     def up(self, model=SMOL):
         """Start whatever does not run, and wait until `key` gets the model from both frontends."""
+        if len(self.workers) > 1:
+            # Docker fills a new volume from the image, and fails if two containers do that at once.
+            self.run("create", "--no-recreate", "worker")
         self._compose.start()
         self.key = self.key or self.add_key("tests")
         self.wait_for_model(model)
