@@ -105,7 +105,7 @@ class Account:
         if left < 0:
             seconds = max(-left * 60 / limit, self._seconds_in_debt(now))
             raise _refusal(f"{counted(limit, unit)} per minute", "rate_limit_exceeded", math.ceil(seconds))
-        return others * allowance.recent <= left + _SLACK * limit
+        return not others or others * allowance.recent <= left + _SLACK * limit
 
     def _seconds_in_debt(self, now: float) -> float:
         limit = self.tokens.limit

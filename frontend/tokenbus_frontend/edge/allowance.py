@@ -37,7 +37,7 @@ class Allowance:
     def spend(self, amount: int, now: float) -> None:
         """A negative amount is a refund."""
         if self.limit is not None:
-            self._debt = self.debt(now) + amount
+            self._debt = (self._debt if now == self._drained and self._debt >= 0 else self.debt(now)) + amount
             self.total += amount
 
     def tick(self) -> None:

@@ -98,10 +98,15 @@ class Fleet:
     async def find(
         self, name: str, arrived: float, owner: str = "", is_flex: bool = False
     ) -> tuple[Model, Pool]:
-        """The card to prepare a request with, and the workers for it. Waits if there should be some."""
-        if name not in self.roster.offers:
+        """As `offer`, but it waits if there should be workers."""
+        while (found := self.offer(name)) is None:
             await self.wait_for_any([name], arrived, owner, is_flex)
-        pools = self.roster.offers[name]
+        return found
+
+    def offer(self, name: str) -> tuple[Model, Pool] | None:
+        """The card to prepare a request with, and the workers for it."""
+        if (pools := self.roster.offers.get(name)) is None:
+            return None
         # During an upgrade a name has several cards. Each gets traffic in step with its capacity.
         pool = pools[0] if len(pools) == 1 else random.choices(pools, [each.capacity for each in pools])[0]
         return self.model_in(name, pool), pool

@@ -10,12 +10,12 @@ from tokenbus_frontend.fleet.order import Order
 class Line:
     def __init__(self) -> None:
         self._by_owner: OrderedDict[str, OrderedDict[Order, None]] = OrderedDict()
-        self._length = 0
+        self.length = 0
         # By owner, the orders with a priority. Only those owners' orders need sorting.
         self._ranked = Counter[str]()
 
     def __len__(self) -> int:
-        return self._length
+        return self.length
 
     def __iter__(self) -> Iterator[Order]:
         return chain.from_iterable(self._by_owner.values())
@@ -51,7 +51,7 @@ class Line:
         if (orders := self._by_owner.get(order.owner)) is None:
             orders = self._by_owner[order.owner] = OrderedDict()
         orders[order] = None
-        self._length += 1
+        self.length += 1
         if order.priority:
             self._ranked[order.owner] += 1
 
@@ -59,7 +59,7 @@ class Line:
         orders = self._by_owner.get(order.owner)
         if orders is not None and order in orders:
             del orders[order]
-            self._length -= 1
+            self.length -= 1
             if order.priority:
                 self._ranked[order.owner] -= 1
             if not orders:

@@ -75,10 +75,15 @@ class Placement:
         if self.closed_by is not None:
             self.fail(order, self.closed_by)
             return
-        pool.line_of(order).add(order)
+        # With nobody to take turns with, one job need not join the line.
+        is_alone = len(order.tickets) == 1 and not (pool.is_waited_for or order.is_flex)
+        if is_alone and not self.goes_by_conversation and self._place(order.unplaced[0], pool, _free(pool)):
+            order.unplaced.clear()
+            return
+        (line := pool.line_of(order)).add(order)
         self.fill(pool)
         if order.unplaced:
-            self._share_out(pool, pool.line_of(order))
+            self._share_out(pool, line)
         if order.unplaced and (surplus := pool.surplus(order, self._max_queue)) is not None:
             self.fail(surplus, unavailable("The server is overloaded: its queue is full", "overloaded"))
 
@@ -90,12 +95,15 @@ class Placement:
         pool.open_orders.remove(order)
         if order.priority:
             self._ranked -= Counter([order.owner])
-        pool.line_of(order).discard(order)
         for ticket in order.tickets:
-            pool.retries.pop(ticket, None)
             ticket.is_open = False
-            self.withdraw(ticket)
-        self.fill(pool)
+            if ticket.peer is not None:
+                self.withdraw(ticket)
+        if pool.is_waited_for:
+            pool.line_of(order).discard(order)
+            for ticket in order.tickets:
+                pool.retries.pop(ticket, None)
+            self.fill(pool)
 
     def close_ticket(self, ticket: Ticket) -> None:
         """The reader has all that it wants of this choice."""
@@ -168,7 +176,7 @@ class Placement:
         """Start as many waiting tickets as there is room for. Of very many, the rest go at the next tick."""
         for ticket in list(pool.retries):
             is_accepted = ticket.prompt_tokens is not None
-            if self._place(ticket, pool, pool.peers if is_accepted else list(filter(_has_room, pool.peers))):
+            if self._place(ticket, pool, pool.peers if is_accepted else _free(pool)):
                 del pool.retries[ticket]
         sent = 0
         for line in (pool.line, pool.flex_line):
@@ -255,7 +263,7 @@ class Placement:
             return False
         if order.is_flex:
             peers = flex.emptiest(peers)
-        peer = sibling_peer(ticket, peers) or self._router.pick(ticket, peers)
+        peer = (order.home and sibling_peer(ticket, peers)) or self._router.pick(ticket, peers)
         order.home = (peer, ticket.job)
         if order.is_suspect:
             peer.trial = ticket
@@ -303,6 +311,10 @@ class Placement:
 
 def _has_room(peer: Peer) -> bool:
     return peer.has_room
+
+
+def _free(pool: Pool) -> list[Peer]:
+    return [peer for peer in pool.peers if peer.has_room]
 
 
 def _weight(job: Job) -> int:

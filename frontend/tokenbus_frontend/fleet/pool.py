@@ -55,6 +55,10 @@ class Pool:
         """About two requests' time of waiting: a longer line only turns quick refusals into slow ones."""
         return max(_SHORTEST_DEFAULT_LINE, 2 * self.capacity)
 
+    @property
+    def is_waited_for(self) -> bool:
+        return bool(self.retries or self.line.length or self.flex_line.length)
+
     def line_limit(self, max_queue: int | None) -> int:
         return self.default_line_limit if max_queue is None else max_queue
 

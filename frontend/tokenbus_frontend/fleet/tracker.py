@@ -117,7 +117,7 @@ class Tracker:
 
     def fill(self) -> None:
         for pool in self._roster.pools.values():
-            if pool.line or pool.retries or pool.flex_line:
+            if pool.is_waited_for:
                 self._placement.fill(pool)
 
     def _room_at(self, worker: str) -> tuple[bool, bool] | None:
@@ -165,7 +165,11 @@ class Tracker:
         if news.finish is not None:
             peer.is_full = peer.is_full_for_flex = False
             self._placement.release(ticket)
-            if news.finish == "length" and _has_outgrown(ticket):
+            if (
+                news.finish == "length"
+                and len(ticket.tokens) < ticket.job.max_tokens
+                and _has_outgrown(ticket)
+            ):
                 self._resend(ticket, "handed_over", f"it outgrew the context of worker {peer.id}")
             else:
                 ticket.finish, ticket.is_open = news.finish, False
@@ -276,7 +280,7 @@ class Tracker:
 def _has_outgrown(ticket: Ticket) -> bool:
     """Whether the answer filled the worker's context, which is shorter than the request was promised."""
     pool, answered = ticket.order.pool, len(ticket.tokens)
-    if pool is None or ticket.job.task != "generate" or answered >= ticket.job.max_tokens:
+    if pool is None or ticket.job.task != "generate":
         return False
     return (ticket.prompt_tokens or 0) + answered < pool.card.max_model_len
 

@@ -20,6 +20,7 @@ from tokenbus_frontend.request.offload import BYTES_TO_PARSE, run_aside, share_t
 T = TypeVar("T")
 
 MAX_NESTING = 100
+_TOO_DEEP = MAX_NESTING + 1
 # What any request takes: its connection's buffers, its task and its bookkeeping.
 REQUEST_BYTES = 16 * 1024
 # A body, the parser's copy of it, and its text as strings.
@@ -52,8 +53,9 @@ async def take_body(
         weight = 2 * size
     else:
         weight = await run_aside(partial(json_weight, body)) if size > BYTES_TO_PARSE else json_weight(body)
-    # The parser works on a copy of the body.
-    more = before + REQUEST_BYTES + 2 * size + weight - claim.size
+    kept = before + REQUEST_BYTES + weight
+    # The parser works on a copy of the body. On the loop, that is gone before anything else runs.
+    more = kept + 2 * size * (size > BYTES_TO_PARSE) - claim.size
     if more > 0 and not claim.try_to_grow(more):
         await claim.grow(more)
     if size > BYTES_TO_PARSE:
@@ -61,7 +63,8 @@ async def take_body(
     else:
         await share_the_loop(size)
         parsed = parse(body)
-    claim.shrink(claim.size - before - weight - REQUEST_BYTES)
+    if claim.size > kept:
+        claim.shrink(claim.size - kept)
     return parsed, size
 
 
@@ -70,16 +73,10 @@ async def read_body(scope: Scope, receive: Receive, limit: int, claim: Claim | N
 
     It stays unread until there is memory to parse it too, so that bodies cannot fill that between them.
     """
-    claim, claimed = claim or unlimited_claim(), 0
-    encodings: list[bytes] = []
-    for name, value in scope["headers"]:
-        if name == b"content-length" and (claimed := int(value)) > limit:
-            raise _too_large(limit)
-        if name == b"content-encoding" and value.lower() not in (b"", b"identity"):
-            encodings.append(value.lower())
-    if encodings and (encoding := b", ".join(encodings)) not in _GZIP:
-        problem = f"Content-Encoding {encoding[:50].decode('latin-1')!r} is not supported. Send gzip or none"
-        raise ApiError(415, problem, code="unsupported_content_encoding")
+    claim, headers = claim or unlimited_claim(), dict(scope["headers"])
+    if (claimed := int(headers.get(b"content-length", 0))) > limit:
+        raise _too_large(limit)
+    is_gzipped = b"content-encoding" in headers and _is_gzipped(scope)
     if not claim.try_to_grow(more := REQUEST_BYTES + _COPIES * claimed):
         await claim.grow(more)
     chunks, size, connection = [], 0, Connection.of(scope)
@@ -105,7 +102,7 @@ async def read_body(scope: Scope, receive: Receive, limit: int, claim: Claim | N
     connection.resume_reading()
     # Joining lets other threads run.
     body = await run_aside(partial(b"".join, chunks)) if size > _BYTES_TO_JOIN else b"".join(chunks)
-    if not encodings:
+    if not is_gzipped:
         return body
     # A gzip stream ends with the length of its content.
     length = min(int.from_bytes(body[-4:], "little"), limit)
@@ -144,12 +141,22 @@ def parse_json(body: bytes) -> dict[str, Any]:
     if not isinstance(parsed, dict):
         raise ApiError(400, "Invalid request format: the body must be a JSON object")
     # Counting brackets is far cheaper than the walk, and rules out deep nesting for most bodies.
-    if (objects := body.count(b"{")) > MAX_NESTING or objects + body.count(b"[") > MAX_NESTING:
+    if len(body) - len(body.replace(b"{", b"", _TOO_DEEP).replace(b"[", b"", _TOO_DEEP)) >= _TOO_DEEP:
         for field, value in parsed.items():
             if _nests_too_deeply(value):
                 message = f"Invalid request format: `{field[:100]}` nests deeper than {MAX_NESTING} levels"
                 raise ApiError(400, message, field=field[:100])
     return parsed
+
+
+def _is_gzipped(scope: Scope) -> bool:
+    """Raises a 415 for any other encoding."""
+    given = [value.lower() for name, value in scope["headers"] if name == b"content-encoding"]
+    encoding = b", ".join(each for each in given if each not in (b"", b"identity"))
+    if encoding and encoding not in _GZIP:
+        problem = f"Content-Encoding {encoding[:50].decode('latin-1')!r} is not supported. Send gzip or none"
+        raise ApiError(415, problem, code="unsupported_content_encoding")
+    return bool(encoding)
 
 
 def _gunzip(body: bytes, length: int, limit: int) -> bytes:

@@ -6,9 +6,12 @@ from typing import Any, Protocol, cast
 
 from starlette.types import Scope, Send
 from uvicorn.protocols.http.flow_control import FlowControl
+from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
 # Each write copies what is held.
 _MOST_HELD_BYTES = 16 * 1024
+_CHUNKED_HEAD = b"HTTP/1.1 200 OK\r\n%b\r\ntransfer-encoding: chunked\r\n\r\n"
+_PRINTABLE = bytes(range(32, 127))
 _holding: list["Connection"] = []
 
 
@@ -64,6 +67,19 @@ class Connection:
     def announce_no_chunks(send: Send) -> None:
         """For the reply that `send` is about to start. uvicorn would announce them even to HTTP/1.0."""
         cast(Any, send).__self__.chunked_encoding = False
+
+    def start_chunks(self, send: Send, headers: list[tuple[bytes, bytes]]) -> bool:
+        """Write a stream's head, checking its headers in one pass. False leaves an unusual one to uvicorn."""
+        cycle = getattr(send, "__self__", None)
+        if type(cycle) is not RequestResponseCycle or not cycle.keep_alive or cycle.disconnected:
+            return False
+        lines = [*map(b": ".join, cycle.default_headers + headers)]
+        if b"".join(lines).translate(None, _PRINTABLE):
+            return False
+        cycle.response_started = cycle.chunked_encoding = True
+        cycle.waiting_for_100_continue = False
+        self.write(_CHUNKED_HEAD % b"\r\n".join(lines))
+        return True
 
     def hand_over(self, successor: Successor, send: Send) -> None:
         """For good. uvicorn then expects no reply from the request that `send` belongs to."""

@@ -9,7 +9,6 @@ MAX_VALUES = 1_200_000
 MAX_STRUCTURES = 250_000
 _BYTES_PER_VALUE = 64
 _BYTES_PER_STRUCTURE = 128
-_ALL_BUT_MARKS = bytes(set(range(256)) - set(b"[{:,"))
 _PIECE_BYTES = 64 * 1024
 _BEYOND_16_BITS = re.compile(rb"\\u[dD][89abAB]")
 _WITHIN_16_BITS = bytes(range(0xF0))
@@ -19,7 +18,7 @@ def json_weight(body: bytes) -> int:
     """In bytes, erring high. Raises a 413 if it has too many parts."""
     if len(body) <= _PIECE_BYTES:
         # Quicker, and near enough: as if no mark were in a string, and every character were wide.
-        return 4 * len(body) + _BYTES_PER_STRUCTURE * len(body.translate(None, _ALL_BUT_MARKS))
+        return 4 * len(body) + _BYTES_PER_STRUCTURE * (len(body) - len(_without_marks(body)))
     values = structures = weight = at = 0
     # Of the string that the last piece ended in. Its widest character sets the width of all.
     is_in_string, length, width = False, 0, 1
@@ -45,6 +44,11 @@ def json_weight(body: bytes) -> int:
             is_in_string ^= len(parts) % 2 == 0
             length, width = (len(parts[-1]), _width(parts[-1])) if is_in_string else (0, 1)
     return weight + length * width + values * _BYTES_PER_VALUE + structures * _BYTES_PER_STRUCTURE
+
+
+def _without_marks(text: bytes) -> bytes:
+    """`replace` leaps from one to the next, where `count` and `translate` look at each byte."""
+    return text.replace(b"[", b"").replace(b"{", b"").replace(b":", b"").replace(b",", b"")
 
 
 def _width(text: bytes) -> int:

@@ -1,6 +1,7 @@
 """uvicorn's HTTP protocol, on a `Connection` and with bounds on how a request may arrive."""
 
 import asyncio
+import math
 from typing import Any, cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
@@ -36,6 +37,8 @@ class HttpProtocol(HttpToolsProtocol):
         self._room = room
         self._timeout = timeout
         self._timer: asyncio.TimerHandle | None = None
+        # When to close it for being idle. Its timer may be set for sooner, and is then set again.
+        self._idle_until = self._idle_timer_at = math.inf
         # The request that the latest read completed, if any.
         self._whole_scope: object = None
         self._head_bytes = 0
@@ -46,13 +49,14 @@ class HttpProtocol(HttpToolsProtocol):
         self._connection = Connection(transport, self.flow)
         self.transport = cast(asyncio.Transport, self._connection)
         self.app_state = {**self.app_state, "connection": self._connection}
-        self._close_if_silent()
+        self._close_if_silent_for(self._timeout)
         if self._room is not None:
             self._room.enter(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        self._unset_keepalive_if_required()
+        if self.timeout_keep_alive_task is not None:
+            self.timeout_keep_alive_task.cancel()
         self._stop_timer()
         if self._room is not None:
             self._room.leave(self)
@@ -64,9 +68,8 @@ class HttpProtocol(HttpToolsProtocol):
         if self._connection.successor is not None:
             self._connection.successor.feed(data)
             return
-        self._whole_scope = None
+        self._whole_scope, self._idle_until = None, math.inf
         self._head_bytes += len(data)
-        self._unset_keepalive_if_required()
         try:
             self._parse(data)
         except HttpParserError as error:
@@ -79,7 +82,7 @@ class HttpProtocol(HttpToolsProtocol):
         if self.scope is not None and self.scope is self._whole_scope:
             if self.cycle.response_complete:
                 # The end of a body that was refused unread. uvicorn would now wait for ever.
-                self._close_if_silent()
+                self._close_if_silent_for(self._timeout)
         elif self._head_bytes > _LONGEST_HEAD or len(self.headers or ()) > _MOST_HEADERS:
             self._hang_up(431)
         elif self._head_bytes > _USUAL_HEAD and not self._claim_for_head(self._head_bytes):
@@ -102,11 +105,20 @@ class HttpProtocol(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._whole_scope, self._head_bytes = self.scope, 0
-        self._stop_timer()
+        if self._timer is not None:
+            self._stop_timer()
         super().on_message_complete()
         if self._connection.is_surplus and self.cycle is not None:
             # No sooner, or the reset that an unread body draws could overtake the refusal.
             self.cycle.keep_alive = False
+
+    def on_response_complete(self) -> None:
+        """uvicorn would set a timer here, and cancel it at the next request."""
+        if self.pipeline:
+            super().on_response_complete()
+        elif not self._connection.is_closing():
+            self.flow.resume_reading()
+            self._close_if_silent_for(self.timeout_keep_alive)
 
     def shutdown(self) -> None:
         """A client that was promised keep-alive may send again the moment that its reply ends.
@@ -132,10 +144,8 @@ class HttpProtocol(HttpToolsProtocol):
         """Counted from the first call that finds it idle, so that requests need not note the time."""
         if self._connection.successor is not None:
             self._connection.successor.close_if_idle_for(seconds)
-        timer = self.timeout_keep_alive_task
-        if timer is not None and timer.when() > self.loop.time() + seconds:
-            timer.cancel()
-            self.timeout_keep_alive_task = self.loop.call_later(seconds, self.timeout_keep_alive_handler)
+        if self.loop.time() + seconds < self._idle_until < math.inf:
+            self._close_if_silent_for(seconds)
 
     def turn_out(self) -> None:
         self._hang_up(503, b"retry-after: 1\r\n")
@@ -188,8 +198,26 @@ class HttpProtocol(HttpToolsProtocol):
             self.transport.write(head + b"content-length: 0\r\nconnection: close\r\n\r\n")
         self.transport.close()
 
-    def _close_if_silent(self) -> None:
-        self.timeout_keep_alive_task = self.loop.call_later(self._timeout, self.timeout_keep_alive_handler)
+    def _close_if_silent_for(self, seconds: float) -> None:
+        self._idle_until = self.loop.time() + seconds
+        if self._idle_until < self._idle_timer_at:
+            self._set_idle_timer()
+
+    def _unset_keepalive_if_required(self) -> None:
+        self._idle_until = math.inf
+
+    def _set_idle_timer(self) -> None:
+        if self.timeout_keep_alive_task is not None:
+            self.timeout_keep_alive_task.cancel()
+        self._idle_timer_at = self._idle_until
+        if self._idle_until < math.inf:
+            self.timeout_keep_alive_task = self.loop.call_at(self._idle_until, self._close_if_still_idle)
+
+    def _close_if_still_idle(self) -> None:
+        if self._idle_until <= self._idle_timer_at:
+            self.transport.close()
+        else:
+            self._set_idle_timer()
 
     def _stop_timer(self) -> None:
         if self._timer is not None:

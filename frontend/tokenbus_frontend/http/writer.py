@@ -79,18 +79,23 @@ class Writer:
             (b"cache-control", b"no-cache"),
             (b"x-accel-buffering", b"no"),
         ]
-        if self.visit.scope["http_version"] == "1.0":
-            # It has no chunks: the stream ends with the connection.
+        scope, headers = self.visit.scope, self._head(200, headers)
+        if scope["http_version"] == "1.0" or scope["method"] == "HEAD":
+            # The stream ends with the connection, or has no body.
             self._is_chunked = False
             self._connection.announce_no_chunks(self._send)
-        await self._start(200, headers)
+        elif self._connection.start_chunks(self._send, headers):
+            return
+        await self._send({"type": "http.response.start", "status": 200, "headers": headers})
 
     def write_now(self, data: bytes) -> bool:
         """Write a stream's next chunk, which is not empty. False means that the client is behind: `drain`.
 
         Not through ASGI: waking the request's task for each token costs as much as all other work on it.
         """
-        return self._connection.write(b"%x\r\n%b\r\n" % (len(data), data) if self._is_chunked else data)
+        if self._is_chunked:
+            return self._connection.write(b"%x\r\n%b\r\n" % (len(data), data))
+        return self.visit.scope["method"] == "HEAD" or self._connection.write(data)
 
     async def drain(self) -> None:
         await self._connection.drain()
@@ -98,13 +103,19 @@ class Writer:
     async def end_stream(self, data: bytes, error: ApiError | None = None) -> None:
         self.visit.error = error
         if not self._is_chunked:
-            self._connection.write(data)
+            self.write_now(data)
             data = b""
         await self._send({"type": "http.response.body", "body": data})
 
     async def _start(self, status: int, headers: Headers) -> None:
+        await self._send(
+            {"type": "http.response.start", "status": status, "headers": self._head(status, headers)}
+        )
+
+    def _head(self, status: int, headers: Headers) -> Headers:
+        """Notes the status, and adds the headers that any reply to this request has."""
         self.visit.status = status
         headers = headers + self.visit.reply_headers
         if (generation := self.visit.generation) and (version := generation.order.weight_version):
             headers.append((b"x-tokenbus-weight-version", version.encode()))
-        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+        return headers

@@ -10,7 +10,7 @@ from tokenbus_frontend.model.fitting import fitted
 from tokenbus_frontend.model.task import Task
 from tokenbus_frontend.output.decoder import OutputDecoder
 from tokenbus_frontend.prompt.builder import PromptBuilder
-from tokenbus_frontend.prompt.limit import ALWAYS_COUNTED_CHARACTERS
+from tokenbus_frontend.prompt.limit import ALWAYS_COUNTED_CHARACTERS, Limit
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.prompt.truncation import limit_of, truncated
 from tokenbus_frontend.request import Conversation, GenerationRequest, PromptSource
@@ -53,35 +53,29 @@ class Model:
         for source in request.prompts:
             if not _may_shorten(source):
                 refuse_hopeless(source, self)
-        prompts = []
+        prompts, is_one_of_many, limit = [], len(request.prompts) > 1, limit_of(request, self.card)
+        special, salt = request.add_special_tokens, request.cache_salt
         for source in request.prompts:
-            prompt = self._text_prompt(source, request)
+            if _may_shorten(source):
+                prompt = self._fitted(source, request, limit)
+            else:
+                prompt = self.prompts.build(source, add_special_tokens=special, cache_salt=salt, limit=limit)
             if request.truncate_prompt_tokens is not None:
                 prompt = truncated(prompt, request, self.card, self.outputs.vocabulary.decode)
             # Its job would refuse it, but only once all others are built. A worker counts images.
-            is_too_long = len(prompt.token_ids) >= self.card.max_model_len and not prompt.segments
-            if is_too_long and len(request.prompts) > 1:
+            if is_one_of_many and len(prompt.token_ids) >= self.card.max_model_len and not prompt.segments:
                 field = "messages" if prompt.is_chat else "prompt"
                 raise prompt_too_long(str(len(prompt.token_ids)), self.card, field)
-            prompts.append(self.prompts.kept(prompt, is_one_of_many=len(request.prompts) > 1))
+            prompts.append(self.prompts.kept(prompt, is_one_of_many=is_one_of_many))
         return prompts
 
-    def _text_prompt(self, source: PromptSource, request: GenerationRequest) -> Prompt:
-        def build(source: PromptSource) -> Prompt:
-            special, salt, limit = (
-                request.add_special_tokens,
-                request.cache_salt,
-                limit_of(request, self.card),
-            )
-            return self.prompts.build(source, add_special_tokens=special, cache_salt=salt, limit=limit)
-
-        def build_unless_hopeless(ending: Conversation) -> Prompt:
+    def _fitted(self, source: Conversation, request: GenerationRequest, limit: Limit) -> Prompt:
+        def build(ending: Conversation) -> Prompt:
             refuse_hopeless(ending, self)
-            return build(ending)
+            special, salt = request.add_special_tokens, request.cache_salt
+            return self.prompts.build(ending, add_special_tokens=special, cache_salt=salt, limit=limit)
 
-        if _may_shorten(source):
-            return fitted(source, build_unless_hopeless, self.card.max_model_len, request.sampling.max_tokens)
-        return build(source)
+        return fitted(source, build, self.card.max_model_len, request.sampling.max_tokens)
 
 
 def _may_shorten(source: PromptSource) -> TypeGuard[Conversation]:
@@ -90,12 +84,16 @@ def _may_shorten(source: PromptSource) -> TypeGuard[Conversation]:
 
 def refuse_hopeless(source: PromptSource, model: Model) -> None:
     """Counting megabytes of text exactly takes seconds, and is wasted if no spelling of it could fit."""
+    field, characters = "messages", 0
     if isinstance(source, Conversation):
-        # Templates may leave out parts of earlier answers.
-        parts = [part for turn in source.messages if turn.role != "assistant" for part in turn.parts]
-        field, characters = "messages", sum([len(part) for part in parts if isinstance(part, str)])
-    else:
-        field, characters = "prompt", len(source) if isinstance(source, str) else 0
-    fewest_tokens = characters // model.outputs.vocabulary.longest_token
-    if characters > ALWAYS_COUNTED_CHARACTERS and fewest_tokens >= model.card.max_model_len:
-        raise prompt_too_long(f"at least {fewest_tokens}", model.card, field)
+        for turn in source.messages:
+            # Templates may leave out parts of earlier answers.
+            if turn.role != "assistant":
+                for part in turn.parts:
+                    characters += len(part) if isinstance(part, str) else 0
+    elif isinstance(source, str):
+        field, characters = "prompt", len(source)
+    if characters > ALWAYS_COUNTED_CHARACTERS:
+        fewest_tokens = characters // model.outputs.vocabulary.longest_token
+        if fewest_tokens >= model.card.max_model_len:
+            raise prompt_too_long(f"at least {fewest_tokens}", model.card, field)

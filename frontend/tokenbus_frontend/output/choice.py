@@ -8,7 +8,7 @@ from tokenbus_frontend.output.echo import echo_prompt, echo_report
 from tokenbus_frontend.output.lookout import Lookout, lookout_for
 from tokenbus_frontend.output.piece import Piece, Role
 from tokenbus_frontend.output.pipeline import Pipeline
-from tokenbus_frontend.output.stops import StopMatcher
+from tokenbus_frontend.output.stops import StopMatcher, stops_of
 from tokenbus_frontend.output.writer import EVENT_OF_ROLE, EventWriter
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import Sampling
@@ -39,10 +39,14 @@ class ChoiceOutput:
         "_lookout",
         "_marker_ids",
         "_max_tokens",
+        "_min_tokens",
+        "_parallel",
         "_pipeline",
         "_plain_texts",
         "_prompt",
         "_skip_special",
+        "_splitter",
+        "_stops",
         "_writer",
         "completion_tokens",
         "done",
@@ -71,10 +75,11 @@ class ChoiceOutput:
         self._echoes = echoes
         self.completion_tokens = 0
         self.reasoning_tokens = 0
-        stops = tuple(filter(None, sampling.stop or ()))
+        self._stops = tuple(filter(None, sampling.stop)) if sampling.stop else ()
         self._keep_stop = bool(sampling.include_stop_str_in_output)
-        matcher = StopMatcher(stops, keep_stop=self._keep_stop)
-        self._pipeline = Pipeline(splitter, matcher, job.min_tokens, writer, parallel=parallel)
+        self._splitter, self._min_tokens, self._parallel = splitter, job.min_tokens, parallel
+        # Made when a token first needs it.
+        self._pipeline: Pipeline | None = None
         self._writer = writer
         self._index = writer.index
         self._is_scored = writer.scored
@@ -129,11 +134,11 @@ class ChoiceOutput:
     @property
     def held_tokens(self) -> int:
         """Those that were fed, and that a stage still keeps."""
-        return self._pipeline.held_tokens + len(self._writer.ids)
+        return (self._pipeline.held_tokens if self._pipeline else 0) + len(self._writer.ids)
 
     def reasoning_among(self, tokens: list[int]) -> int:
         """Of the choice's tokens that were not fed: the rest of open reasoning, if a token would end it."""
-        if not self._boundary_ids or self._pipeline.splitter.region.role is not Role.REASONING:
+        if not self._boundary_ids or self._splitter.region.role is not Role.REASONING:
             return 0
         unfed = tokens[self.completion_tokens :]
         return next(compress(count(1), map(self._boundary_ids.__contains__, unfed)), len(unfed))
@@ -142,7 +147,7 @@ class ChoiceOutput:
         if self.done:
             return
         self.completion_tokens += 1
-        pipeline = self._pipeline
+        pipeline = self._pipeline or self._make_pipeline()
         self.reasoning_tokens += pipeline.push(self._piece(token, scores), events)
         if token in self._ending_ids:
             self._end("stop", None if token in self._eos_ids else token, events)
@@ -153,9 +158,16 @@ class ChoiceOutput:
         else:
             self._kind = None
 
+    def _make_pipeline(self) -> Pipeline:
+        matcher = StopMatcher(self._stops, keep_stop=self._keep_stop)
+        self._pipeline = Pipeline(
+            self._splitter, matcher, self._min_tokens, self._writer, parallel=self._parallel
+        )
+        return self._pipeline
+
     def _let_pass(self, region: Region) -> None:
         self._kind = EVENT_OF_ROLE.get(region.role)
-        self._lookout = lookout_for(region, self._pipeline.stops.stops.beginnings)
+        self._lookout = lookout_for(region, stops_of(self._stops).beginnings)
 
     def _piece(self, token: int, scores: Scores | None) -> Piece:
         vocabulary = self._writer.vocabulary
@@ -173,7 +185,7 @@ class ChoiceOutput:
         if self.done:
             return
         self.done, self._kind = True, None
-        pipeline = self._pipeline
+        pipeline = self._pipeline or self._make_pipeline()
         self.reasoning_tokens += pipeline.push(None, events, cut=reason == "length")
         if pipeline.ended:
             # Later tokens may have been needed to tell that the stop was in the answer. They do not count.

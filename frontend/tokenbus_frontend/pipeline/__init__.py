@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 
 from msgspec.structs import replace
 from starlette.requests import Request
@@ -45,6 +46,7 @@ from tokenbus_frontend.request.validation import validate
 
 _Build = Callable[[Model, GenerationRequest], list[Prompt]]
 _REPAIRS = b"x-tokenbus-repairs"
+_segments_of, _repairs_of = attrgetter("segments"), attrgetter("repairs")
 
 
 class Pipeline:
@@ -112,13 +114,12 @@ class Pipeline:
         services, visit, placement = self._services, self.visit, self._fleet.placement
         request, prompts, itinerary = prepared.request, prepared.prompts, prepared.itinerary
         try:
-            set_up = partial(Generation, request, prepared.model, prompts, placement.close_ticket)
+            parts = request, prepared.model, prompts, placement.close_ticket
             if request.is_plain:
-                generation = set_up()
+                generation = Generation(*parts)
             else:
-                generation = await run_metered(
-                    visit.claim, len(prompts) * request.n > CHOICES_TO_SET_UP, set_up
-                )
+                is_large = len(prompts) * request.n > CHOICES_TO_SET_UP
+                generation = await run_metered(visit.claim, is_large, partial(Generation, *parts))
             visit.generation, generation.order.owner, generation.claim = generation, visit.owner, visit.claim
             if placement.goes_by_conversation:
                 generation.order.conversation = xxh3_64_intdigest(conversation_of(visit.owner, request))
@@ -130,7 +131,8 @@ class Pipeline:
                 if prepared.on_start is not None:
                     prepared.on_start(generation)
                 await services.gate.admit(visit, generation)
-                search_beams_if_asked(generation, placement)
+                if request.task is not None:
+                    search_beams_if_asked(generation, placement)
                 placement.open(generation.order, prepared.pool, prepared.arrived)
                 if itinerary is not None:
                     itinerary.watch(generation.order)
@@ -151,9 +153,7 @@ class Pipeline:
         """Without an image that was refused, or for a fall-back. Raises `error` if neither helps."""
         request, itinerary, visit = prepared.request, prepared.itinerary, self.visit
         if (repaired := without_refused_image(request, error)) is not None:
-            return await self._build(
-                replace(prepared, request=repaired), Model.prepare, True, _is_exact(request)
-            )
+            return await self._build(replace(prepared, request=repaired), Model.prepare, True, True)
         if itinerary is None or itinerary.request is None or not itinerary.goes_on_after(error):
             raise error
         if visit.generation is not None:
@@ -192,34 +192,36 @@ class Pipeline:
             arrived, itinerary = time.monotonic(), self._itinerary(request.model, request)
         else:
             arrived, itinerary = earlier.arrived, earlier.itinerary
-        is_exact = not generates or _is_exact(request)
         while True:
-            model, pool = await self._find(request.model, itinerary, arrived, needs_room=generates)
+            if itinerary is not None or (found := self._fleet.offer(request.model)) is None:
+                found = await self._find(request.model, itinerary, arrived, needs_room=generates)
+            model, pool = found
             try:
                 own = replace(request, cache_salt=self._private(request.cache_salt))
                 if media_of(own):
                     own = await self._services.documents.read(own, model.card.max_model_len, self.visit.claim)
                     is_large = True
                 prepared = Prepared(own, model, [], pool, arrived, itinerary)
-                return await self._build(prepared, build, is_large, is_exact)
+                return await self._build(prepared, build, is_large, generates)
             except ApiError as error:
                 if itinerary is None or not itinerary.goes_on_after(error):
                     raise
 
-    async def _build(self, prepared: Prepared, build: _Build, is_large: bool, is_exact: bool) -> Prepared:
+    async def _build(self, prepared: Prepared, build: _Build, is_large: bool, generates: bool) -> Prepared:
         request, model = prepared.request, prepared.model
         try:
             prompts = await run_metered(self.visit.claim, is_large, partial(build, model, request))
-            if any(prompt.segments for prompt in prompts):
+            if any(map(_segments_of, prompts)):
                 await self._services.images.load(prompts, request.n, self.visit.claim)
-                if is_exact:
+                if not generates or _is_exact(request):
                     placement, owner = self._fleet.placement, self.visit.owner
                     await expand_images(prompts, request.cache_salt, owner, placement, prepared.pool, request)
         except ApiError as error:
             if (repaired := without_refused_image(request, error)) is None:
                 raise
-            return await self._build(replace(prepared, request=repaired), build, is_large, is_exact)
-        if repairs := {name for prompt in prompts for name in prompt.repairs}:
+            return await self._build(replace(prepared, request=repaired), build, is_large, generates)
+        if any(map(_repairs_of, prompts)):
+            repairs = {name for prompt in prompts for name in prompt.repairs}
             others = [header for header in self.visit.reply_headers if header[0] != _REPAIRS]
             self.visit.reply_headers = [*others, (_REPAIRS, ", ".join(sorted(repairs)).encode())]
         prepared.prompts = prompts

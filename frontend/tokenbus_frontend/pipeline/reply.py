@@ -152,7 +152,8 @@ class Reply:
     async def _deliver_all(self) -> None:
         generation = self._generation
         while True:
-            await self._sink.drain()
+            if self._has_lagged:
+                await self._sink.drain()
             if self._unwritten is not None:
                 await self._write_piece(self._unwritten)
             elif generation.left_in_step <= 0:

@@ -191,7 +191,7 @@ class PromptBuilder:
         limit: Limit | None,
     ) -> Prompt:
         toolset = conversation.toolset
-        is_hidden = self._hides_unused_tools and toolset is not None and toolset.choice == "none"
+        is_hidden = toolset is None or (self._hides_unused_tools and toolset.choice == "none")
         tools = None if is_hidden else template_tools(toolset)
         chat_format = self._format(tools)
         images: list[Media] = []

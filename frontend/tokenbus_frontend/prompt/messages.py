@@ -32,7 +32,9 @@ def normalise(
     calls = Calls(needs, repairs)
     for message in paired(messages, needs, repairs):
         role = "system" if message.role == "developer" and not needs.knows_developer else message.role
-        turn: TemplateMessage = {"role": role, "content": _text_of(message, images)}
+        parts = message.parts
+        text = parts[0] if len(parts) == 1 and type(parts[0]) is str else _text_of(message, images)
+        turn: TemplateMessage = {"role": role, "content": text}
         if message.name:
             turn["name"] = message.name
         if reasoning := message.reasoning:

@@ -41,8 +41,12 @@ class TurnCache:
         token_ids: list[int] = []
         start = 0
         while cut := self._special.search(text, start + _SHORTEST_PART):
-            token_ids += self._encode_part((salt, text[start : cut.start()]))
-            start = cut.start()
+            part = self._encode_part((salt, text[start : (start := cut.start())]))
+            # A list is new, so it need not be copied.
+            if isinstance(part, list) and not token_ids:
+                token_ids = part
+            else:
+                token_ids += part
         token_ids += self._tokenizer.encode(text[start:])
         return token_ids
 

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextvars import ContextVar
 
@@ -25,7 +25,7 @@ class Memory:
         self.used = 0
         self.refusals = 0
         self.wait_seconds = wait_seconds
-        self.by_owner = Counter[str]()
+        self.by_owner = defaultdict[str, int](int)
         # Oldest first, with the bytes that each waits for.
         self.waiting: dict[Claim, tuple[int, asyncio.Future[None]]] = {}
 

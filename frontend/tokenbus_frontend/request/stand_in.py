@@ -1,6 +1,6 @@
 """What a conversation holds and no model here can take, with the text that a model gets in its place."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -40,13 +40,16 @@ def record_of(name: str, details: dict[str, Any]) -> StandIn:
     return StandIn("item", b"", "", f"[Record of {text[:_LONGEST_RECORD]}{cut}]")
 
 
-def media_in(messages: list[Message]) -> Iterator[Media]:
-    return (part for message in messages for part in message.parts if not isinstance(part, str))
+def media_in(messages: list[Message]) -> list[Media]:
+    return [part for message in messages for part in message.parts if not isinstance(part, str)]
 
 
 def media_of(request: GenerationRequest) -> list[Media]:
-    conversations = [source for source in request.prompts if isinstance(source, Conversation)]
-    return [part for conversation in conversations for part in media_in(conversation.messages)]
+    media = []
+    for source in request.prompts:
+        if isinstance(source, Conversation):
+            media += media_in(source.messages)
+    return media
 
 
 def asked_about(messages: list[Message]) -> list[Media]:

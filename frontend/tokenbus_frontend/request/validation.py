@@ -51,7 +51,8 @@ def validate(request: GenerationRequest) -> None:
     spell = request.spell
     if request.model is None or not request.model.strip():
         raise invalid(spell("model"), "is required")
-    _check_range(spell("n"), request.n, 1, MAX_N)
+    if request.n != 1:
+        _check_range(spell("n"), request.n, 1, MAX_N)
     _check_prompts(request)
     validate_sampling(request.sampling, spell)
     if request.logprobs is not None or request.prompt_logprobs is not None or request.logprob_token_ids:
@@ -67,9 +68,11 @@ def validate(request: GenerationRequest) -> None:
 
 
 def validate_sampling(sampling: Sampling, spell: Spell) -> None:
-    for field, (lowest, highest) in RANGES.items():
+    for field in RANGES:
         if (value := getattr(sampling, field)) is not None:
-            _check_range(spell(field), value, lowest, highest)
+            lowest, highest = RANGES[field]
+            if not lowest <= value <= highest:
+                _check_range(spell(field), value, lowest, highest)
     if sampling.stop:
         _check_count(spell("stop"), sampling.stop, MAX_STOPS)
         for stop in sampling.stop:
@@ -146,11 +149,11 @@ def _problem_of(tool: Tool) -> str | None:
 
 
 def _check_prompts(request: GenerationRequest) -> None:
-    field = request.spell("prompt")
-    _check_count(field, request.prompts, MAX_PROMPTS)
-    if (choices := len(request.prompts) * request.n) > MAX_CHOICES:
-        problem = f"times the number of prompts may be at most {MAX_CHOICES}, got {choices}"
-        raise invalid(request.spell("n"), problem)
+    if len(request.prompts) != 1:
+        _check_count(request.spell("prompt"), request.prompts, MAX_PROMPTS)
+        if (choices := len(request.prompts) * request.n) > MAX_CHOICES:
+            problem = f"times the number of prompts may be at most {MAX_CHOICES}, got {choices}"
+            raise invalid(request.spell("n"), problem)
     checked = None
     for prompt in request.prompts:
         if isinstance(prompt, Conversation):
@@ -159,7 +162,7 @@ def _check_prompts(request: GenerationRequest) -> None:
             validate_conversation(unchecked, request.spell("messages"))
             checked = prompt.toolset
         elif prompt == []:
-            raise invalid(field, "must not have an empty list of token ids")
+            raise invalid(request.spell("prompt"), "must not have an empty list of token ids")
 
 
 def _check_range(field: str, value: float, lowest: float, highest: float) -> None:

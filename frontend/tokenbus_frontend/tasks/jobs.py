@@ -15,7 +15,7 @@ from tokenbus_protocol.card import ModelCard
 from tokenbus_protocol.formats.reading.regions import ResponseFormat
 from tokenbus_protocol.job import JOB_OPTIONS, Grammar, Job
 
-_ENGINE_FIELDS = (
+_ENGINE_FIELDS = {
     "min_tokens",
     "temperature",
     "top_p",
@@ -28,7 +28,7 @@ _ENGINE_FIELDS = (
     "stop_token_ids",
     "ignore_eos",
     "allowed_token_ids",
-)
+}
 _RANDOM_SEED = -1
 # In a job as it is sent, and in the state of a choice's output.
 _SENT_ID_BYTES = 4
@@ -49,42 +49,49 @@ def make_jobs(
     bad_words: list[list[int]] | None = None,
 ) -> list[Job]:
     """One job for each choice. `bad_words` are the request's, as tokens."""
-    _check_against_model(request, card)
-    defaults = {**request.api_defaults, **card.generation_defaults}
+    sampling, is_scored = (
+        request.sampling,
+        request.logprobs is not None or request.prompt_logprobs is not None,
+    )
+    has_ids = sampling.logit_bias or sampling.stop_token_ids or sampling.allowed_token_ids
+    if is_scored or has_ids or request.logprob_token_ids:
+        _check_against_model(request, card)
     # As builtins, `Sampling` has only the fields that are set, which are few.
-    given = defaults | msgspec.to_builtins(request.sampling)
-    fields: dict[str, Any] = {name: given[name] for name in given.keys() & _ENGINE_FIELDS}
+    given = {**request.api_defaults, **card.generation_defaults, **msgspec.to_builtins(sampling)}
+    fields: dict[str, Any] = {name: given[name] for name in given if name in _ENGINE_FIELDS}
     if fields.get("top_p") == 0:
         # Only the likeliest token is left. Engines take that only as a temperature.
         fields.update(temperature=0.0, top_p=1.0)
+    fields["cache_salt"] = request.cache_salt
+    if "seed" in given:
+        fields["seed"] = _seed(request, 0)
+    if is_scored:
+        fields.update(logprobs=request.logprobs, prompt_logprobs=request.prompt_alternatives)
     if bad_words:
         fields["bad_words"] = bad_words
     if request.logprob_token_ids:
         fields["logprob_token_ids"] = list(dict.fromkeys(request.logprob_token_ids))
     jobs = []
-    for source, prompt in zip(request.prompts, prompts, strict=True):
-        max_tokens = _max_tokens(request, prompt, card, defaults.get("max_tokens"))
+    for index, prompt in enumerate(prompts):
+        source = request.prompts[index]
+        max_tokens = _max_tokens(request, prompt, card, given.get("max_tokens"))
         grammar = _grammar(request, source, prompt, card, response_format)
         job = Job(
-            prompt=prompt.segments or [prompt.token_ids],
-            max_tokens=max_tokens,
-            seed=_seed(request, 0),
-            grammar=grammar,
-            logprobs=request.logprobs,
-            prompt_logprobs=request.prompt_alternatives,
-            cache_salt=request.cache_salt,
-            **fields,
+            prompt=prompt.segments or [prompt.token_ids], max_tokens=max_tokens, grammar=grammar, **fields
         )
         if job.min_tokens > job.max_tokens:
             problem = f"is {job.min_tokens}, but at most {job.max_tokens} tokens can be generated"
             raise invalid(request.spell("min_tokens"), problem)
-        for option in fields.keys() & JOB_OPTIONS:
-            if fields[option] and option not in card.job_options:
+        for option in JOB_OPTIONS:
+            if option in fields and fields[option] and option not in card.job_options:
                 raise unsupported(request.spell(option), _NOT_HEEDED)
         if request.n > 1 or len(prompts) > 1 or grammar or job.prompt_logprobs is not None:
             spend(_size_of_choices(request, source, prompt, job))
         jobs.append(job)
-        jobs += [msgspec.structs.replace(job, seed=_seed(request, sample)) for sample in range(1, request.n)]
+        if request.n > 1:
+            jobs += [
+                msgspec.structs.replace(job, seed=_seed(request, sample)) for sample in range(1, request.n)
+            ]
     return jobs
 
 
@@ -128,11 +135,11 @@ def _grammar(
 
 
 def _max_tokens(request: GenerationRequest, prompt: Prompt, card: ModelCard, default: float | None) -> int:
-    field = request.spell("messages" if prompt.is_chat else "prompt")
-    if not prompt.token_ids:
-        raise invalid(field, "must not be empty")
     room = card.max_model_len - len(prompt.token_ids)
-    if room < 1:
+    if room < 1 or not prompt.token_ids:
+        field = request.spell("messages" if prompt.is_chat else "prompt")
+        if not prompt.token_ids:
+            raise invalid(field, "must not be empty")
         raise prompt_too_long(str(len(prompt.token_ids)), card, field)
     wanted = request.sampling.max_tokens
     if wanted is None:

@@ -43,8 +43,8 @@ def parse_form_fields(form: Json, shape: type[Fields]) -> Fields:
 
 
 def refuse_unsupported(body: Json, fields: Unsupported, reason: str = "is not supported") -> None:
-    for field, value in body.items():
-        if field in fields and value is not None and value != [] and value not in fields[field]:
+    for field in filter(fields.__contains__, body):
+        if (value := body[field]) is not None and value != [] and value not in fields[field]:
             raise unsupported(field, reason)
 
 

@@ -132,25 +132,27 @@ class ConversationFields(TemplateFields, kw_only=True):
 
 
 def parse_messages(messages: list[ChatMessage], field: str = "messages") -> list[Message]:
-    return [_message(message, f"{field}[{index}]") for index, message in enumerate(messages)]
+    return [_message(message, field, index) for index, message in enumerate(messages)]
 
 
-def _message(given: ChatMessage, path: str) -> Message:
-    role = "tool" if given.role == "function" else given.role
-    reasoning, calls = given.reasoning_content or given.reasoning, parse_calls(given.tool_calls, path)
-    message = Message(role, [], reasoning, calls, given.tool_call_id, given.name)
-    if isinstance(given.content, str):
-        message.parts.append(given.content)
-    elif given.content is not None:
-        _add_parts(message, given.content, f"{path}.content")
-    elif role not in ("assistant", "tool"):
-        raise invalid(f"{path}.content", f"is required in a {role} message")
-    elif given.refusal:
-        message.parts.append(given.refusal)
+def _message(given: ChatMessage, field: str, index: int) -> Message:
+    role, content = "tool" if given.role == "function" else given.role, given.content
+    calls = parse_calls(given.tool_calls, f"{field}[{index}]") if given.tool_calls else []
+    parts: list[str | Media] = [content] if isinstance(content, str) else []
+    message = Message(
+        role, parts, given.reasoning_content or given.reasoning, calls, given.tool_call_id, given.name
+    )
+    if isinstance(content, list):
+        _add_parts(message, content, f"{field}[{index}].content")
+    elif content is None:
+        if role not in ("assistant", "tool"):
+            raise invalid(f"{field}[{index}].content", f"is required in a {role} message")
+        if given.refusal:
+            parts.append(given.refusal)
     if given.function_call:
         calls.append(ToolCall(None, given.function_call.name, given.function_call.arguments or {}))
     if given.audio:
-        message.parts.append(left_out("audio", f"{path}.audio"))
+        parts.append(left_out("audio", f"{field}[{index}].audio"))
     return message
 
 

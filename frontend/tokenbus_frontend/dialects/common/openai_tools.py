@@ -74,6 +74,8 @@ class ToolFields(msgspec.Struct, kw_only=True):
 
     def toolset(self) -> Toolset | None:
         call, choice = self.function_call, self.tool_choice
+        if not (self.tools or self.functions or call or choice):
+            return None
         if isinstance(call, FunctionDefinition):
             if not any(function.name == call.name for function in self.functions or ()):
                 raise invalid(

@@ -28,11 +28,10 @@ class RunningUsage:
 
 
 def render_usage(usage: Usage) -> Json:
-    return {
-        **_token_counts(usage.prompt_tokens, usage.completion_tokens),
-        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
-        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
-    }
+    rendered = _token_counts(usage.prompt_tokens, usage.completion_tokens)
+    rendered["prompt_tokens_details"] = {"cached_tokens": usage.cached_tokens}
+    rendered["completion_tokens_details"] = {"reasoning_tokens": usage.reasoning_tokens}
+    return rendered
 
 
 def _token_counts(prompt: int, completion: int) -> Json:

@@ -87,7 +87,7 @@ class ChatEncoder(ChoicesEncoder):
         tail = self.delta_tail or self.tail(Event(choice, "", [], None), self.prompt_token_ids(choice))
         return b'%b"role":"assistant","content":%b}%b' % (
             self._heads[choice],
-            dumps(self._echo(choice)),
+            dumps(self._echo(choice)) if self._echoes else b'""',
             tail,
         )
 

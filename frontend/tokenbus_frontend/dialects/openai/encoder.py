@@ -20,6 +20,8 @@ from tokenbus_frontend.request.pieces import Gaps, Later
 _MOST_PROMPT_TOKENS_AT_ONCE = 32 * 1024
 _NO_STREAM_OPTIONS = StreamOptions()
 _PLAIN_TAIL = b',"logprobs":null,"finish_reason":null}]}' + sse.END
+_PLAIN_ENDING = b',"logprobs":null,"finish_reason":"%b","stop_reason":%b}]}' + sse.END
+_LAST_CHUNKS = b'%b,"choices":[],"usage":%b}' + sse.END + sse.DONE
 
 
 class ChoicesEncoder(Encoder):
@@ -32,6 +34,7 @@ class ChoicesEncoder(Encoder):
         "_created",
         "_options",
         "_running_usage",
+        "_start",
         "choices",
         "delta_tail",
         "gaps",
@@ -53,10 +56,12 @@ class ChoicesEncoder(Encoder):
         self.token_name: TokenName = name_by_id if fields.return_tokens_as_token_ids else name_by_text
         self._options = fields.stream_options or _NO_STREAM_OPTIONS
         self._created = int(time.time())
-        self._running_usage = RunningUsage(progress)
+        self._running_usage = RunningUsage(progress) if self._options.continuous_usage_stats else None
+        # How each chunk begins, once `heads` has rendered that.
+        self._start = b""
         # Set if every delta has the same tail, as in most streams.
         self.delta_tail: bytes | None = None
-        if request.logprobs is None and not (self.with_token_ids or self._options.continuous_usage_stats):
+        if request.logprobs is None and not (self.with_token_ids or self._running_usage):
             self.delta_tail = _PLAIN_TAIL
 
     @abstractmethod
@@ -71,14 +76,16 @@ class ChoicesEncoder(Encoder):
 
     def heads(self, opening: bytes) -> list[bytes]:
         """For each choice, a chunk up to and including `opening`, which follows the choice's index."""
-        start = sse.DATA + dumps(self._envelope(self.chunk_object))[:-1]
+        start = self._start = sse.DATA + dumps(self._envelope(self.chunk_object))[:-1]
         return [b'%b,"choices":[{"index":%d,%b' % (start, choice, opening) for choice in self.choices]
 
     def tail(self, event: Event, outside: Json | None = None) -> bytes:
         """The rest of a chunk after its text. `outside` has further members for the chunk itself."""
         finish = event if isinstance(event, Finish) else None
+        if self.delta_tail and finish is not None and not outside:
+            return _PLAIN_ENDING % (self.finish_reason(finish).encode(), dumps(finish.stop))
         details = self._details(event.logprobs, event.token_ids, finish)
-        if self._options.continuous_usage_stats:
+        if self._running_usage is not None:
             outside = {**(outside or {}), "usage": self._running_usage.after(event)}
         inside = dumps(details, self.gaps.stand_in)[1:-1]
         return b",%b}]%b}%b" % (inside, b"," + members(outside) if outside else b"", sse.END)
@@ -98,8 +105,9 @@ class ChoicesEncoder(Encoder):
     def end(self, usage: Usage) -> bytes:
         if not self._options.include_usage:
             return sse.DONE
-        chunk = {**self._envelope(self.chunk_object), "choices": [], "usage": render_usage(usage)}
-        return sse.frame(chunk) + sse.DONE
+        if not self._start:
+            self.heads(b"")
+        return _LAST_CHUNKS % (self._start, dumps(render_usage(usage)))
 
     def error(self, error: ApiError) -> bytes:
         return sse.frame(error_body(error))

@@ -32,16 +32,17 @@ class GenerationFields(BeamFields, kw_only=True):
     service_tier: Any = None
 
     def request(self, id: str, prompts: list[PromptSource], spelling: dict[str, str]) -> GenerationRequest:
-        grammar_field = "response_format" if self.structured_outputs is None else "structured_outputs"
+        form, outputs = self.response_format, self.structured_outputs
+        grammar_field = "response_format" if outputs is None else "structured_outputs"
         return GenerationRequest(
             id=id,
             model=self.model,
             prompts=prompts,
             sampling=self.sampling(),
-            task=self.beam_search(),
+            task=self.beam_search() if self.use_beam_search or self.length_penalty is not None else None,
             stream=bool(self.stream),
             n=1 if self.n is None else self.n,
-            grammar=parse_grammar(self.response_format, self.structured_outputs),
+            grammar=parse_grammar(form, outputs) if form or outputs else None,
             logprobs_cover="all" if self.return_token_ids else "answer",
             logprob_token_ids=self.logprob_token_ids,
             prompt_logprobs=self.prompt_logprobs,
@@ -49,7 +50,9 @@ class GenerationFields(BeamFields, kw_only=True):
             truncation_side=self.truncation_side or "left",
             add_special_tokens=self.add_special_tokens,
             cache_salt=self.cache_salt,
-            user=end_user(self.safety_identifier, self.user),
+            user=None
+            if self.safety_identifier is self.user is None
+            else end_user(self.safety_identifier, self.user),
             is_flex=is_flex(self.service_tier),
             priority=priority_of(self.priority),
             spelling={"max_tokens": self.max_tokens_field, "grammar": grammar_field, **spelling},

@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Iterator
-from operator import itemgetter
 
 from xxhash import xxh3_64_intdigest
 
@@ -70,15 +69,14 @@ def is_too_busy(peer: Peer, load: float, mean: float) -> bool:
 
 def rank_by_load(peers: list[Peer]) -> list[Peer]:
     """The workers that are not too busy, idlest first. There is always one."""
-    loads = [peer.load for peer in peers]
-    mean = sum(loads) / len(loads)
-    ranks = [
-        (load + peer.recent_picks / (_PICKS_PER_JOB * peer.capacity), peer)
-        for load, peer in zip(loads, peers, strict=True)
-        if not is_too_busy(peer, load, mean)
-    ]
-    ranks.sort(key=itemgetter(0))
-    return [peer for _, peer in ranks]
+    loads = {peer: peer.load for peer in peers}
+    mean = sum(loads.values()) / len(loads)
+    ranks = {
+        peer: load + peer.recent_picks / (_PICKS_PER_JOB * peer.capacity)
+        for peer, load in loads.items()
+        if load <= mean or not is_too_busy(peer, load, mean)
+    }
+    return sorted(ranks, key=ranks.__getitem__)
 
 
 def deepest_holder(peers: list[Peer], marks: Iterator[bytes]) -> tuple[Peer, bytes | None]:

@@ -21,7 +21,7 @@ _NO_TRACE = Media("", b"")
 
 def readable(messages: list[Message], most_images: int, repairs: set[str]) -> list[Message]:
     """Only images are left, and more than `most_images` only if the request asks about them."""
-    if not (media := list(media_in(messages))):
+    if not (media := media_in(messages)):
         return messages
     asked = asked_about(messages)
     for part in asked:
@@ -55,7 +55,7 @@ def without_refused_image(request: GenerationRequest, error: ApiError) -> Genera
     [source, *others] = request.prompts
     if error.status != 400 or others or not isinstance(source, Conversation):
         return None
-    media = list(media_in(source.messages))
+    media = media_in(source.messages)
     images = [part for part in media if not isinstance(part, StandIn)]
     refused = [image for image in images if image.field == error.field]
     if not refused and error.code in ("engine_refused", MISPLACED_IMAGES):

@@ -12,7 +12,10 @@ _NO_RESULT = "[This call has no result.]"
 
 
 def paired(messages: list[Message], needs: TemplateNeeds, repairs: set[str]) -> list[Message]:
-    if not any(message.tool_calls or message.role == "tool" for message in messages):
+    for message in messages:
+        if message.tool_calls or message.role == "tool":
+            break
+    else:
         return messages
     # Each is an assistant's turn, or the conversation's start, and all that follows until the next.
     rounds: list[tuple[list[Message], list[Message]]] = [([], [])]
