@@ -14,12 +14,6 @@ from tests.support.up import descendants, is_alive, start_up, wait_for_url
 from tokenbus.main import main
 
 
-@pytest.fixture(autouse=True)
-def default_verbosity(monkeypatch):
-    """Importing TRL sets this for the rest of the process, and `up` would then hold nothing back."""
-    monkeypatch.delenv("VLLM_LOGGING_LEVEL", raising=False)
-
-
 def nats_url(up):
     return up.wait_until(lambda: re.search(r"NATS is at (\S+)\n", up.log), "the NATS URL")[1]
 

@@ -59,7 +59,9 @@ class Process:
         self.log_path = log_path
         self.url = url
         self.admin_url = admin_url
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("TOKENBUS_")}
+        # Importing TRL sets the second for the rest of this process.
+        withheld = ("TOKENBUS_", "VLLM_LOGGING_LEVEL")
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(withheld)}
         with log_path.open("ab") as log:
             self._popen = subprocess.Popen(
                 [str(part) for part in command],
