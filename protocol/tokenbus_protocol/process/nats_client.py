@@ -13,6 +13,9 @@ from nats.protocol.parser import AWAITING_CONTROL_LINE
 Receiver = Callable[[bytes, bytes, bytes | None], None]
 # Its subject, subscription and length. A reply subject may come before that last.
 _MESSAGE = re.compile(rb"MSG (\S+) (\d+) (?:\S+ )?(\d+)\r\n")
+# Messages in a read and the write after it. One request makes fewer.
+_FEWEST_UNDER_LOAD = 5
+_TURNS_TO_GATHER = 2
 
 
 def end_if_cancelled() -> None:
@@ -27,6 +30,8 @@ class DirectClient(Client):
     def __init__(self) -> None:
         super().__init__()
         self._receivers: dict[int, Receiver] = {}
+        self._is_write_due = False
+        self._messages_last_read = 0
 
     @property
     def is_on_a_cluster(self) -> bool:
@@ -49,7 +54,20 @@ class DirectClient(Client):
         command = b"PUB %b %b %d\r\n%b\r\n" % (subject.encode(), reply.encode(), len(data), data)
         self._pending.append(command)
         self._pending_data_size += len(command)
-        if self._flush_queue is not None and self._flush_queue.empty():
+        if not self._is_write_due:
+            self._is_write_due = True
+            asyncio.get_running_loop().call_soon(self._write_pending, _TURNS_TO_GATHER)
+
+    def _write_pending(self, turns_left: int) -> None:
+        """Under load it waits for more, since fewer writes wake every process on the way less often."""
+        if turns_left and len(self._pending) + self._messages_last_read >= _FEWEST_UNDER_LOAD:
+            asyncio.get_running_loop().call_soon(self._write_pending, turns_left - 1)
+            return
+        self._is_write_due, writer = False, getattr(self._transport, "_io_writer", None)
+        if self.is_connected and writer is not None and not writer.is_closing():
+            commands, self._pending, self._pending_data_size = self._pending, [], 0
+            writer.writelines(commands)
+        elif self._flush_queue is not None and self._flush_queue.empty():
             self._flush_queue.put_nowait(asyncio.get_running_loop().create_future())
 
     async def _connect_to_server(self, s: Srv) -> None:
@@ -69,7 +87,7 @@ class DirectClient(Client):
 
     def _take_messages(self, reader: asyncio.StreamReader, data: bytes) -> None:
         """Those at the start of a read, in the socket's own callback. The reading task gets the rest."""
-        at, parser = 0, self._ps
+        at, count, parser = 0, 0, self._ps
         # Nothing may overtake what that task has yet to deliver.
         if not (reader._buffer or parser.buf) and parser.state == AWAITING_CONTROL_LINE:  # type: ignore[attr-defined]
             while (head := _MESSAGE.match(data, at)) and (receiver := self._receivers.get(int(head[2]))):
@@ -77,7 +95,8 @@ class DirectClient(Client):
                 if (end := start + int(head[3])) + 2 > len(data):
                     break
                 receiver(head[1], data[start:end], None)
-                at = end + 2
+                at, count = end + 2, count + 1
+        self._messages_last_read = count
         if at < len(data):
             asyncio.StreamReader.feed_data(reader, data[at:])
 
