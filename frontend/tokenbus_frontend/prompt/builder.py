@@ -171,7 +171,8 @@ class PromptBuilder:
         # Sharing ids takes as long as encoding them, so a lone prompt goes without.
         if is_one_of_many:
             prompt.token_ids = shared(prompt.token_ids)
-        size = (8 if is_one_of_many else 40) * len(prompt.token_ids)
+        own_ids = 0 if is_one_of_many else len(prompt.token_ids) - prompt.reused_ids
+        size = 8 * len(prompt.token_ids) + 32 * own_ids
         # Any other text is the request's own.
         spend(size + sys.getsizeof(prompt.text) * prompt.is_chat)
         return prompt
@@ -203,13 +204,16 @@ class PromptBuilder:
         tokenizer = self._tokenizer
         part = limit.needed(rendered, "messages", tokenizer, may_cut=not images) if limit else rendered
         plain = text if part is rendered else unsigned(part)
-        token_ids = self._guard.encode(part, plain, cache_salt) if self._guard else tokenizer.encode(plain)
+        reused: list[int] = []
+        token_ids = (
+            self._guard.encode(part, plain, cache_salt, reused) if self._guard else tokenizer.encode(plain)
+        )
         if add_special_tokens and token_ids:
             opening = tokenizer.opening_ids
             template_opened = token_ids[: len(opening)] == opening
             token_ids = ([] if template_opened else opening) + token_ids + tokenizer.closing_ids
         segments = chat_format.placeholder.segments(token_ids, text, images) if images else None
-        return Prompt(token_ids, text, True, segments, frozenset(repairs))
+        return Prompt(token_ids, text, True, segments, frozenset(repairs), reused_ids=sum(reused))
 
     def _format(self, tools: list[TemplateTool] | None) -> _ChatFormat:
         chat_format = self._formats.get("tool_use" if tools and "tool_use" in self._formats else "default")

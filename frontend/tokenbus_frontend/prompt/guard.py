@@ -34,7 +34,10 @@ def signed_characters(text: str) -> list[str]:
 
 
 def unsigned(text: str) -> str:
-    return text.replace(SIGNATURE, "").replace(OPENING_SIGNATURE, "") if _SECRET in text else text
+    # One character is found many times as fast as a string.
+    if _SECRET[0] in text:
+        text = text.replace(SIGNATURE, "")
+    return text.replace(OPENING_SIGNATURE, "") if _SECRET[0] in text else text
 
 
 class Guard:
@@ -76,12 +79,14 @@ class Guard:
         }
         return self._composed.sub(lambda match: SIGNATURE * (match[1] in own) + (match[1] or ""), rendered)
 
-    def encode(self, rendered: str, text: str, cache_salt: str | None = None) -> list[int]:
-        """`text` is `rendered` without its signatures."""
+    def encode(
+        self, rendered: str, text: str, cache_salt: str | None = None, reused: list[int] | None = None
+    ) -> list[int]:
+        """`text` is `rendered` without its signatures. For `reused`, see `TurnCache.encode`."""
         tokenizer = self._tokenizer
         all_signed = len(self._spelling.findall(text)) == len(self._signed.findall(rendered))
         if all_signed and not tokenizer.normalises_into_specials:
-            return self._turns.encode(text, cache_salt)
+            return self._turns.encode(text, cache_salt, reused)
         return tokenizer.encode_pieces([unsigned(piece) for piece in self._signed.split(rendered)])
 
 

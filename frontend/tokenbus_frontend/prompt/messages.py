@@ -29,7 +29,7 @@ def normalise(
     images = [] if images is None else images
     repairs = set() if repairs is None else repairs
     turns: list[TemplateMessage] = []
-    calls = Calls(needs, repairs)
+    calls: Calls | None = None
     for message in paired(messages, needs, repairs):
         role = "system" if message.role == "developer" and not needs.knows_developer else message.role
         parts = message.parts
@@ -42,10 +42,12 @@ def normalise(
                 turn["content"] = f"{reasoning}\n\n{turn['content']}"
             else:
                 turn.update(dict.fromkeys(_REASONING_KEYS, reasoning))
-        if message.tool_calls:
-            turn["tool_calls"] = calls.open(message.tool_calls)
-        if role == "tool":
-            calls.answer(turn, message.tool_call_id)
+        if message.tool_calls or role == "tool":
+            calls = calls or Calls(needs, repairs)
+            if message.tool_calls:
+                turn["tool_calls"] = calls.open(message.tool_calls)
+            if role == "tool":
+                calls.answer(turn, message.tool_call_id)
         turns.append(turn)
     if needs.one_call_a_turn:
         turns = one_call_a_turn(turns)

@@ -18,3 +18,5 @@ class Prompt(msgspec.Struct):
     repairs: frozenset[str] = frozenset()
     # For a pair of texts, if the model tells them apart by token type: where the second type begins.
     second_text_at: int | None = None
+    # How many of its ids came from a cache, and so take only a pointer each.
+    reused_ids: int = 0

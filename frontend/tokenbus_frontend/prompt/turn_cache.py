@@ -35,13 +35,16 @@ class TurnCache:
         self._sightings = array("q", [0]) * _SIGHTINGS
         self._lock = threading.Lock()
 
-    def encode(self, text: str, salt: str | None) -> list[int]:
+    def encode(self, text: str, salt: str | None, reused: list[int] | None = None) -> list[int]:
+        """`reused` collects the lengths of the parts whose ids are the cache's own objects."""
         if len(text) < 4 * _SHORTEST_PART or not self._tokenizer.cuts_before_specials:
             return self._tokenizer.encode(text)
         token_ids: list[int] = []
         start = 0
         while cut := self._special.search(text, start + _SHORTEST_PART):
             part = self._encode_part((salt, text[start : (start := cut.start())]))
+            if isinstance(part, tuple) and reused is not None:
+                reused.append(len(part))
             # A list is new, so it need not be copied.
             if isinstance(part, list) and not token_ids:
                 token_ids = part

@@ -1,9 +1,13 @@
 """What a template cannot take of a history is repaired, and the repair is named."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.frontend.prompt.small_models import builder_of, chat
 from tests.support.picky_templates import TEMPLATES
+from tokenbus_frontend.prompt.needs import TemplateNeeds
+from tokenbus_frontend.prompt.repair.results import paired
 from tokenbus_frontend.request import Message, ToolCall
 
 ANYTHING, MAPPING = "takes anything", "wants a mapping"
@@ -96,3 +100,19 @@ def test_tool_use_is_put_in_words_for_a_template_that_knows_none(template):
 def test_a_refusal_that_no_probe_foresaw_still_ends_in_a_prompt():
     text, repairs = built("counts results as turns", "u", calling("1", "2"), result("1"), result("2"))
     assert text.index("r1") < text.index("r2") and "tool_turns" in repairs
+
+
+IDS = st.sampled_from(["1", "2", None])
+ROUNDS = st.lists(IDS, min_size=1, max_size=3).map(lambda ids: [calling(*ids), *map(result, ids)])
+STRAYS = st.one_of(st.just(Message("user", ["u"])), st.just(answer("a")), IDS.map(result), IDS.map(calling))
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.lists(ROUNDS | STRAYS.map(lambda turn: [turn]), max_size=5), st.booleans())
+def test_a_history_that_is_taken_for_sound_needs_no_repair(runs, is_strict):
+    history, repairs = [turn for run in runs for turn in run], set()
+    needs = TemplateNeeds(refuses_unanswered_calls=is_strict, refuses_stray_results=is_strict)
+    if paired(history, needs, repairs) is history:
+        # A result before any call is out of order, and has the whole history looked at closely.
+        closely = paired([result("stray"), *history], needs, repairs)
+        assert (closely[1:], repairs) == (history, {"tool_results"} if is_strict else set())

@@ -12,11 +12,33 @@ _NO_RESULT = "[This call has no result.]"
 
 
 def paired(messages: list[Message], needs: TemplateNeeds, repairs: set[str]) -> list[Message]:
+    ordered = messages if _is_in_order(messages) else _put_in_order(messages, needs, repairs)
+    if needs.drops_calls or needs.drops_results:
+        return [
+            _in_words(each, needs, repairs) if each.tool_calls or each.role == "tool" else each
+            for each in ordered
+        ]
+    return ordered
+
+
+def _is_in_order(messages: list[Message]) -> bool:
+    """As nearly every history is: each turn's results follow it at once, and there are no others."""
+    awaited: list[ToolCall] = []
     for message in messages:
-        if message.tool_calls or message.role == "tool":
-            break
-    else:
-        return messages
+        if awaited:
+            call_id = awaited.pop().id
+            if message.role != "tool" or not call_id or call_id != message.tool_call_id or message.tool_calls:
+                return False
+        elif message.role == "tool":
+            return False
+        elif message.tool_calls:
+            if message.role != "assistant":
+                return False
+            awaited = message.tool_calls[::-1]
+    return not awaited
+
+
+def _put_in_order(messages: list[Message], needs: TemplateNeeds, repairs: set[str]) -> list[Message]:
     # Each is an assistant's turn, or the conversation's start, and all that follows until the next.
     rounds: list[tuple[list[Message], list[Message]]] = [([], [])]
     for message in messages:
@@ -34,8 +56,6 @@ def paired(messages: list[Message], needs: TemplateNeeds, repairs: set[str]) -> 
             speaking = [_as_one(speaking)]
         calls = speaking[0].tool_calls if speaking else []
         ordered += speaking + _after(calls, following, needs, repairs)
-    if needs.drops_calls or needs.drops_results:
-        return [_in_words(message, needs, repairs) for message in ordered]
     return ordered
 
 
@@ -51,10 +71,6 @@ def _as_one(turns: list[Message]) -> Message:
 def _after(
     calls: list[ToolCall], following: list[Message], needs: TemplateNeeds, repairs: set[str]
 ) -> list[Message]:
-    # As nearly every round is.
-    in_order = [("tool", call.id) for call in calls if call.id]
-    if len(in_order) == len(calls) and in_order == [(each.role, each.tool_call_id) for each in following]:
-        return following
     results, others = _matched(calls, following)
     # A gap could give a call its neighbour's result.
     if results or (following and needs.refuses_unanswered_calls):
