@@ -1,6 +1,7 @@
 """Request bodies, within limits."""
 
 import codecs
+import gc
 import re
 import zlib
 from collections.abc import AsyncIterator, Callable
@@ -25,6 +26,8 @@ _TOO_DEEP = MAX_NESTING + 1
 REQUEST_BYTES = 16 * 1024
 # A body, the parser's copy of it, and its text as strings.
 _COPIES = 3
+# A body need not be weighed closely if it takes at most one part in so many of what a request may.
+_SLIGHT_SHARE = 128
 _BYTES_TO_JOIN = 2**20
 _SHORTEST_CHUNK = 4096
 _GZIP = (b"gzip", b"x-gzip")
@@ -52,7 +55,8 @@ async def take_body(
         # An upload is copied once more, for the bus.
         weight = 2 * size
     else:
-        weight = await run_aside(partial(json_weight, body)) if size > BYTES_TO_PARSE else json_weight(body)
+        weigh = partial(json_weight, body, claim.most // _SLIGHT_SHARE)
+        weight = await run_aside(weigh) if size > BYTES_TO_PARSE else weigh()
     kept = before + REQUEST_BYTES + weight
     # The parser works on a copy of the body. On the loop, that is gone before anything else runs.
     more = kept + 2 * size * (size > BYTES_TO_PARSE) - claim.size
@@ -184,17 +188,12 @@ def _loads(body: bytes) -> object:
 
 
 def _nests_too_deeply(value: object) -> bool:
-    level: list[Any] = [[value]]
-    for _ in range(MAX_NESTING):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)
-            if type(child) is dict or type(child) is list
-        ]
-        if not level:
+    level = [value]
+    for _ in range(MAX_NESTING - 1):
+        # The values of its lists and objects, at a tenth of a loop's cost.
+        if not (level := gc.get_referents(*level)):
             return False
-    return True
+    return any(isinstance(each, dict | list) for each in level)
 
 
 def _too_large(limit: int) -> ApiError:

@@ -14,11 +14,14 @@ _BEYOND_16_BITS = re.compile(rb"\\u[dD][89abAB]")
 _WITHIN_16_BITS = bytes(range(0xF0))
 
 
-def json_weight(body: bytes) -> int:
-    """In bytes, erring high. Raises a 413 if it has too many parts."""
-    if len(body) <= _PIECE_BYTES:
-        # Quicker, and near enough: as if no mark were in a string, and every character were wide.
-        return 4 * len(body) + _BYTES_PER_STRUCTURE * (len(body) - len(_without_marks(body)))
+def json_weight(body: bytes, slight: int = 0) -> int:
+    """In bytes, erring high, and more so up to `slight`. Raises a 413 if it has too many parts."""
+    if len(body) <= _PIECE_BYTES or 4 * len(body) < slight:
+        # Several times as quick: as if no mark were in a string, and every character were wide.
+        marks = len(body) - len(_without_marks(body))
+        rough = 4 * len(body) + _BYTES_PER_STRUCTURE * marks
+        if len(body) <= _PIECE_BYTES or (rough <= slight and marks <= MAX_STRUCTURES):
+            return rough
     values = structures = weight = at = 0
     # Of the string that the last piece ended in. Its widest character sets the width of all.
     is_in_string, length, width = False, 0, 1

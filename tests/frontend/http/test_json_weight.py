@@ -33,6 +33,13 @@ def test_a_body_weighs_at_least_what_it_takes_once_parsed(shape, count, ensure_a
         tracemalloc.stop()
     assert parsed
     assert 0.99 * taken <= json_weight(body) <= 8 * taken
+    assert 0.99 * taken <= json_weight(body, slight=2**30) <= 8 * taken
+
+
+def test_a_rough_weight_is_given_only_while_it_is_slight():
+    body = orjson.dumps("a, b " * 20_000)
+    rough = json_weight(body, slight=2**30)
+    assert json_weight(body) == json_weight(body, rough - 1) < json_weight(body, rough) == rough
 
 
 @pytest.mark.parametrize("shift", range(4))
@@ -46,5 +53,5 @@ def test_marks_inside_a_string_are_only_text_wherever_its_escapes_fall(text, shi
 def test_too_many_parts_are_refused_unparsed(part):
     json_weight(b"[" + part[6:] + b"1]")
     with pytest.raises(ApiError) as refusal:
-        json_weight(b"[" + part + b"1,[]]")
+        json_weight(b"[" + part + b"1,[]]", slight=2**40)
     assert refusal.value.status == 413
