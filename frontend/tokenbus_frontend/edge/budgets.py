@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from tokenbus_frontend.edge.bookkeeper import Bookkeeper, today
@@ -45,8 +45,8 @@ class Budgets:
         self._wait_seconds = wait_seconds
         self.by_key: dict[str, Budget] = {}
         self._holds: dict[Visit, _Hold] = {}
-        # Ended requests of keys without budgets. Booking many at once is cheaper.
-        self._unbooked: list[tuple[str, str, Usage]] = []
+        # By key and model, ended requests of keys without budgets. Booking many at once is cheaper.
+        self._unbooked = defaultdict[tuple[str, str], list[Usage]](list)
         self._day = today()
         self._changed: set[PageName] = set()
         # By key, how many tokens the others' figures are off by.
@@ -104,11 +104,11 @@ class Budgets:
             self._note(visit.owner, held)
 
     def book(self, owner: str, model: str, usage: Usage) -> None:
-        self._unbooked.append((owner, model, usage))
+        self._unbooked[owner, model].append(usage)
 
     def _book_ended(self) -> None:
-        for key, model, usage in self._unbooked:
-            self._changed.add(self._book.add(key, model, self._day, usage))
+        for (key, model), usages in self._unbooked.items():
+            self._changed.add(self._book.add(key, model, self._day, *usages))
         self._unbooked.clear()
 
     def _release(self, visit: Visit) -> int:
@@ -123,9 +123,11 @@ class Budgets:
         self._changed.add(self._book.page_of(key, self._day))
 
     def _tick(self) -> None:
+        is_due = (now := time.monotonic()) >= self._share_all_at
+        if not (is_due or self.by_key):
+            return
         self._book_ended()
-        now, self._day = time.monotonic(), today()
-        is_due = now >= self._share_all_at
+        self._day = today()
         for hold in self._holds.values():
             self._recount(hold)
         for budget in self.by_key.values():

@@ -36,15 +36,17 @@ class UsageBook:
             self.own[name] = UsagePage(*name)
         return name
 
-    def add(self, key: str, model: str, day: str, usage: Usage) -> PageName:
+    def add(self, key: str, model: str, day: str, *usages: Usage) -> PageName:
         name = self.page_of(key, day)
         models = self.own[name].used.setdefault(key, {})
         used = models.get(model) or models.setdefault(model, Used())
-        used.requests += 1
-        used.prompt_tokens += usage.prompt_tokens
-        used.cached_tokens += usage.cached_tokens
-        used.completion_tokens += usage.completion_tokens
-        self._count(key, day, usage.total_tokens)
+        before = _tokens(used)
+        used.requests += len(usages)
+        for usage in usages:
+            used.prompt_tokens += usage.prompt_tokens
+            used.cached_tokens += usage.cached_tokens
+            used.completion_tokens += usage.completion_tokens
+        self._count(key, day, _tokens(used) - before)
         return name
 
     def hear(self, page: UsagePage, now: float | None) -> None:

@@ -183,13 +183,13 @@ class Fleet:
         while self._settings.routing == "cache-aware":
             self.placement.goes_by_conversation = False
             await bus.subscribe(bus.subjects.cache_updates, self._receive)
-            await until(lambda: len(peers) > most)
+            await until(lambda: len(peers) > most, PROBE_SECONDS)
             logger.info("Over %d workers (--cache-index-workers): routing by conversation", most)
             self.placement.goes_by_conversation = True
             self._index.forget()
             await bus.unsubscribe(bus.subjects.cache_updates)
             # Well below, so that a fleet at the limit does not go back and forth.
-            await until(lambda: len(peers) <= most * 3 // 4)
+            await until(lambda: len(peers) <= most * 3 // 4, PROBE_SECONDS)
             logger.info("%d workers: following their caches again", len(peers))
 
     async def _probe_between_ticks(self) -> None:

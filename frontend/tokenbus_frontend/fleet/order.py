@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_protocol.directive import Weights
@@ -12,6 +12,8 @@ from tokenbus_protocol.job import Job, PromptReport, Scores
 if TYPE_CHECKING:
     from tokenbus_frontend.fleet.peer import Peer
     from tokenbus_frontend.fleet.pool import Pool
+
+_NONE: frozenset[Any] = frozenset()
 
 
 @dataclass(slots=True)
@@ -150,11 +152,11 @@ class Order:
         self.pool: Pool | None = None
         self.deadline = 0.0
         # Workers that cannot run its next ticket, so that a long line is not tested again and again.
-        self.passed_by: frozenset[Peer] = frozenset()
+        self.passed_by: frozenset[Peer] = _NONE
         # The worker that got the latest ticket, and that ticket's job.
         self.home: tuple[Peer, Job] | None = None
         # The workers whose crash counts against this order. See `blame`.
-        self.crashed: frozenset[str] = frozenset()
+        self.crashed: frozenset[str] = _NONE
         self.is_suspect = False
         # Its jobs run only on workers with these, and ran on others before a pause that kept them.
         self.weights: Weights | None = None

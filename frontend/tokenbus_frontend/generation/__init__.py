@@ -29,6 +29,8 @@ _MOST_UNREAD_STEPS = 6
 class Generation:
     __slots__ = (
         "_close_ticket",
+        "_hides_reasoning",
+        "_is_scored",
         "_outputs",
         "_shelves",
         "_unread_scores",
@@ -75,7 +77,8 @@ class Generation:
         # The request's memory. `held_bytes` is what its tickets and outputs held when they were last shelved.
         self.claim = unlimited_claim()
         self.held_bytes = 0
-        weight = 1 if request.logprobs is None else 2 + request.alternatives
+        self._is_scored, self._hides_reasoning = request.logprobs is not None, not request.include_reasoning
+        weight = 2 + request.alternatives if self._is_scored else 1
         self.left_in_step = self.tokens_per_step = _PLAIN_TOKENS_PER_STEP // weight
         self.read_in_step: set[Ticket] = set()
         self._shelves: dict[Ticket, Shelf] = {}
@@ -95,16 +98,16 @@ class Generation:
         events = [] if output.has_begun else self.begin(ticket)
         tokens = ticket.tokens
         start = position = output.completion_tokens
-        end = len(tokens)
-        if end - position > self.tokens_per_step:
-            end = position + self.tokens_per_step
-        self.left_in_step -= end - position or 1
+        if (count := len(tokens) - position) > self.tokens_per_step:
+            count = self.tokens_per_step
+        self.left_in_step -= count or 1
         if ticket.choice:
             self.read_in_step.add(ticket)
-        scores = None if self.request.logprobs is None else self._take_scores(ticket, end - position)
-        while position < end and not output.done:
+        scores = self._take_scores(ticket, count) if self._is_scored else None
+        while count:
             output.feed(tokens[position], scores[position - start] if scores else None, events)
             position += 1
+            count = 0 if output.done else count - 1
         if ticket.finish is not None and position == len(tokens) and not output.done:
             output.finish("stop" if ticket.finish == "stop" else "length", events)
         if output.done:
@@ -112,7 +115,7 @@ class Generation:
             self._close_ticket(ticket)
             if position > 1 and ticket.choice == 0 and self.order.first_token_at is not None:
                 self.seconds_per_token = (time.monotonic() - self.order.first_token_at) / (position - 1)
-        return events if self.request.include_reasoning else list(map(_without_reasoning, events))
+        return list(map(_without_reasoning, events)) if self._hides_reasoning else events
 
     def begin(self, ticket: Ticket) -> list[Event]:
         """The events of the prompt. `read` begins with them, unless a thread has taken them here."""
@@ -219,9 +222,11 @@ class Generation:
 
     def generated_tokens(self) -> int:
         """As `usage` counts them for a choice that has ended. For any other, all that came, read or not."""
-        pairs = zip(self._outputs, self.tickets, strict=True)
-        counts = [each.completion_tokens if each.done else len(ticket.tokens) for each, ticket in pairs]
-        return max(sum(counts), self.searched_tokens)
+        count = 0
+        for ticket in self.tickets:
+            output = self._outputs[ticket.choice]
+            count += output.completion_tokens if output.done else len(ticket.tokens)
+        return max(count, self.searched_tokens)
 
     def spent(self) -> Usage:
         """What workers did. If it was cut short: with the tokens not read, less the prompts not taken."""

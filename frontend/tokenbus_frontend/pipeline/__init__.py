@@ -40,6 +40,7 @@ from tokenbus_frontend.request.offload import (
     BYTES_TO_PARSE,
     CHOICES_TO_SET_UP,
     conversation_length,
+    keep_in_step,
 )
 from tokenbus_frontend.request.stand_in import media_of
 from tokenbus_frontend.request.validation import validate
@@ -90,7 +91,9 @@ class Pipeline:
             if reply is not None:
                 return reply
             size = max(size, conversation_length(request))
+        await keep_in_step()
         prepared = await self.prepare(request, is_large=size > BYTES_TO_PARSE)
+        await keep_in_step()
         await self.run(prepared, call.encoder, sink)
         return None
 

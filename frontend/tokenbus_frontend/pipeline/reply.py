@@ -189,10 +189,12 @@ class Reply:
             if data := encoder.event(events[0]) if len(events) == 1 else b"".join(map(encoder.event, events)):
                 self._has_written = True
                 is_written = (not self._gaps and self._sink.write_now(data)) or self._lag(data)
+        # Within a step, a read takes all that has come.
+        if generation.left_in_step > 0:
+            return is_written and generation.open_choices > 0
         if generation.has_unread(ticket):
             self._backlog[ticket] = None
-            return False
-        return is_written and generation.open_choices > 0 and generation.left_in_step > 0
+        return False
 
     async def _deliver_prompt(self, ticket: Ticket) -> None:
         generation = self._generation

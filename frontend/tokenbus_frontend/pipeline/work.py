@@ -14,7 +14,6 @@ from tokenbus_frontend.pipeline import Pipeline
 from tokenbus_frontend.pipeline.services import Services
 from tokenbus_frontend.request.errors import BUDGET_SPENT, ApiError, unavailable
 from tokenbus_frontend.request.memory import Claim, current_claim
-from tokenbus_frontend.request.offload import current_owner
 from tokenbus_frontend.store.journal import Superseded
 from tokenbus_frontend.store.queue import HOLD_SECONDS, Delivery, Item, Kind
 from tokenbus_protocol.process import until
@@ -147,7 +146,6 @@ class WorkRunner:
 
     async def _carry_out(self, delivery: Delivery) -> None:
         claim = Claim(self._services.memory, delivery.item.owner)
-        current_owner.set(claim.owner)
         current_claim.set(claim)
         try:
             if (seconds := await self._attempt(delivery)) is None:

@@ -69,13 +69,11 @@ class Claim:
         return self._memory.size * _TO_BEGIN // (_TO_BEGIN + 1)
 
     def try_to_grow(self, more: int, boldness: int = _TO_BEGIN) -> bool:
-        memory = self._memory
-        held = memory.by_owner[self.owner] if self.owner else self.size
-        if held + more > boldness * (memory.size - memory.used - more):
+        memory, owner = self._memory, self.owner
+        size, of_owner, used = self.size + more, memory.by_owner[owner] + more, memory.used + more
+        if (of_owner if owner else size) > boldness * (memory.size - used):
             return False
-        self.size += more
-        memory.used += more
-        memory.by_owner[self.owner] += more
+        self.size, memory.by_owner[owner], memory.used = size, of_owner, used
         return True
 
     async def grow(self, more: int) -> None:
@@ -142,5 +140,5 @@ def unlimited_claim() -> Claim:
 
 _UNLIMITED = Memory(sys.maxsize, 0)
 _UNLIMITED_CLAIM = Claim(_UNLIMITED)
-# That of the request which is being served, for the store.
+# That of the request which is being served: for the store, and for keys to take turns.
 current_claim = ContextVar("claim", default=_UNLIMITED_CLAIM)

@@ -4,12 +4,13 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from tokenbus_frontend.request import Conversation, GenerationRequest
 from tokenbus_frontend.request.events import Usage
+from tokenbus_frontend.request.memory import current_claim
 
 T = TypeVar("T")
 
@@ -26,9 +27,6 @@ _BYTES_IN_A_CONTESTED_TURN = 64 * 1024
 _BYTES_OF_A_REQUEST = 6 * 1024
 _CONTEST_SECONDS = 10.0
 
-# The name of the API key whose request is being served.
-current_owner = ContextVar("owner", default="")
-
 
 class Turns:
     """Lets each key have only so many in a queue that all share, so that keys take turns in it."""
@@ -38,7 +36,7 @@ class Turns:
         self._by_owner: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     def take(self) -> asyncio.Semaphore:
-        return self._by_owner.setdefault(current_owner.get(), asyncio.Semaphore(self._most))
+        return self._by_owner.setdefault(current_claim.get().owner, asyncio.Semaphore(self._most))
 
 
 class _LoopShares:
@@ -46,10 +44,13 @@ class _LoopShares:
         self._brought_to_this_turn: dict[str, int] = {}
         self._latest_owner: str | None = None
         self._contested_until = 0.0
+        self._requests_in_this_turn = 0
+        # Whether several came in the latest turn that had any.
+        self.is_crowded = False
 
     async def take(self, size: int) -> None:
         """Before work that is too small for a thread. Many such requests at once would still add up."""
-        owner, brought, now = current_owner.get(), self._brought_to_this_turn, time.monotonic()
+        owner, brought, now = current_claim.get().owner, self._brought_to_this_turn, time.monotonic()
         if self._latest_owner not in (owner, None):
             self._contested_until = now + _CONTEST_SECONDS
         self._latest_owner = owner
@@ -58,15 +59,27 @@ class _LoopShares:
         while brought.get(owner, 0) >= most:
             await asyncio.sleep(0)
         if not brought:
-            asyncio.get_running_loop().call_soon(brought.clear)
+            asyncio.get_running_loop().call_soon(self._end_turn)
+        self._requests_in_this_turn += 1
         brought[owner] = brought.get(owner, 0) + size + _BYTES_OF_A_REQUEST
 
+    def _end_turn(self) -> None:
+        self._brought_to_this_turn.clear()
+        self.is_crowded, self._requests_in_this_turn = self._requests_in_this_turn > 1, 0
 
-share_the_loop = _LoopShares().take
+
+_loop_shares = _LoopShares()
+share_the_loop = _loop_shares.take
 _thread_turns = Turns(2)
 _step_turns = Turns(1)
 # Weak, since a lock belongs to one event loop.
 _step_lines: WeakValueDictionary[None, asyncio.Lock] = WeakValueDictionary()
+
+
+async def keep_in_step() -> None:
+    """Requests that come together pass each stage together, and find its code in the processor's caches."""
+    if _loop_shares.is_crowded:
+        await asyncio.sleep(0)
 
 
 async def wait_for_turn() -> None:
@@ -77,7 +90,7 @@ async def wait_for_turn() -> None:
 
 async def run_aside(work: Callable[[], T]) -> T:
     """A thread cannot be stopped, so a request that is cancelled keeps its turn and its memory until then."""
-    async with _thread_turns.take() if current_owner.get() else nullcontext():
+    async with _thread_turns.take() if current_claim.get().owner else nullcontext():
         running = asyncio.get_running_loop().run_in_executor(None, copy_context().run, work)
         try:
             return await asyncio.shield(running)

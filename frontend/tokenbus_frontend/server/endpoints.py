@@ -20,7 +20,6 @@ from tokenbus_frontend.pipeline.services import Services
 from tokenbus_frontend.pipeline.socket_route import OpenTurn, SocketRoute, SocketTurn
 from tokenbus_frontend.request.errors import ApiError, internal_error, unavailable
 from tokenbus_frontend.request.memory import Claim, current_claim
-from tokenbus_frontend.request.offload import current_owner
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +119,6 @@ async def _attend(
         if Connection.of(scope).is_surplus:
             raise unavailable("The server has too many connections", "too_many_connections")
         visit.claim = Claim(services.memory, visit.owner)
-        current_owner.set(visit.owner)
         current_claim.set(visit.claim)
         await answer(Pipeline(services, visit))
     except ClientDisconnect:

@@ -82,8 +82,8 @@ def make_jobs(
         if job.min_tokens > job.max_tokens:
             problem = f"is {job.min_tokens}, but at most {job.max_tokens} tokens can be generated"
             raise invalid(request.spell("min_tokens"), problem)
-        for option in JOB_OPTIONS:
-            if option in fields and fields[option] and option not in card.job_options:
+        for option in filter(fields.get, JOB_OPTIONS):
+            if option not in card.job_options:
                 raise unsupported(request.spell(option), _NOT_HEEDED)
         if request.n > 1 or len(prompts) > 1 or grammar or job.prompt_logprobs is not None:
             spend(_size_of_choices(request, source, prompt, job))

@@ -64,9 +64,9 @@ def sleep_in_step(seconds: float = TICK_SECONDS) -> Awaitable[None]:
     return asyncio.sleep(1.5 * seconds - (time.time() + seconds / 2) % seconds)
 
 
-async def until(condition: Callable[[], bool]) -> None:
+async def until(condition: Callable[[], bool], every: float = TICK_SECONDS) -> None:
     while not condition():
-        await sleep_in_step()
+        await sleep_in_step(every)
 
 
 async def tick_for_ever(tick: Callable[[], None]) -> None:
