@@ -8,7 +8,7 @@ from tokenbus_frontend.output.echo import echo_prompt, echo_report
 from tokenbus_frontend.output.lookout import Lookout, lookout_for
 from tokenbus_frontend.output.piece import Piece, Role
 from tokenbus_frontend.output.pipeline import Pipeline
-from tokenbus_frontend.output.stops import StopMatcher, stops_of
+from tokenbus_frontend.output.stops import StopMatcher
 from tokenbus_frontend.output.writer import EVENT_OF_ROLE, EventWriter
 from tokenbus_frontend.prompt.prompt import Prompt
 from tokenbus_frontend.request import Sampling
@@ -46,7 +46,6 @@ class ChoiceOutput:
         "_prompt",
         "_skip_special",
         "_splitter",
-        "_stops",
         "_writer",
         "completion_tokens",
         "done",
@@ -75,12 +74,11 @@ class ChoiceOutput:
         self._echoes = echoes
         self.completion_tokens = 0
         self.reasoning_tokens = 0
-        self._stops = tuple(filter(None, sampling.stop)) if sampling.stop else ()
         self._keep_stop = bool(sampling.include_stop_str_in_output)
         self._splitter, self._min_tokens, self._parallel = splitter, job.min_tokens, parallel
-        # Made when a token first needs it.
-        self._pipeline: Pipeline | None = None
         self._writer = writer
+        # It waits until a token needs it, unless there are stops: choices share those only if made together.
+        self._pipeline = self._make_pipeline(tuple(filter(None, sampling.stop))) if sampling.stop else None
         self._index = writer.index
         self._is_scored = writer.scored
         self._plain_texts = writer.vocabulary.plain_texts
@@ -158,8 +156,8 @@ class ChoiceOutput:
         else:
             self._kind = None
 
-    def _make_pipeline(self) -> Pipeline:
-        matcher = StopMatcher(self._stops, keep_stop=self._keep_stop)
+    def _make_pipeline(self, stops: tuple[str, ...] = ()) -> Pipeline:
+        matcher = StopMatcher(stops, keep_stop=self._keep_stop)
         self._pipeline = Pipeline(
             self._splitter, matcher, self._min_tokens, self._writer, parallel=self._parallel
         )
@@ -167,7 +165,8 @@ class ChoiceOutput:
 
     def _let_pass(self, region: Region) -> None:
         self._kind = EVENT_OF_ROLE.get(region.role)
-        self._lookout = lookout_for(region, stops_of(self._stops).beginnings)
+        beginnings = self._pipeline.stops.stops.beginnings if self._pipeline else frozenset()
+        self._lookout = lookout_for(region, beginnings)
 
     def _piece(self, token: int, scores: Scores | None) -> Piece:
         vocabulary = self._writer.vocabulary

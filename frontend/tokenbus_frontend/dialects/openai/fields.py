@@ -50,9 +50,7 @@ class GenerationFields(BeamFields, kw_only=True):
             truncation_side=self.truncation_side or "left",
             add_special_tokens=self.add_special_tokens,
             cache_salt=self.cache_salt,
-            user=None
-            if self.safety_identifier is self.user is None
-            else end_user(self.safety_identifier, self.user),
+            user=end_user(self.safety_identifier, self.user),
             is_flex=is_flex(self.service_tier),
             priority=priority_of(self.priority),
             spelling={"max_tokens": self.max_tokens_field, "grammar": grammar_field, **spelling},
