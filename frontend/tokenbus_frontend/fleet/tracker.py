@@ -165,11 +165,7 @@ class Tracker:
         if news.finish is not None:
             peer.is_full = peer.is_full_for_flex = False
             self._placement.release(ticket)
-            if (
-                news.finish == "length"
-                and len(ticket.tokens) < ticket.job.max_tokens
-                and _has_outgrown(ticket)
-            ):
+            if news.finish == "length" and _has_outgrown(ticket):
                 self._resend(ticket, "handed_over", f"it outgrew the context of worker {peer.id}")
             else:
                 ticket.finish, ticket.is_open = news.finish, False
@@ -280,7 +276,7 @@ class Tracker:
 def _has_outgrown(ticket: Ticket) -> bool:
     """Whether the answer filled the worker's context, which is shorter than the request was promised."""
     pool, answered = ticket.order.pool, len(ticket.tokens)
-    if pool is None or ticket.job.task != "generate":
+    if pool is None or ticket.job.task != "generate" or answered >= ticket.job.max_tokens:
         return False
     return (ticket.prompt_tokens or 0) + answered < pool.card.max_model_len
 

@@ -72,8 +72,7 @@ def make_jobs(
     if request.logprob_token_ids:
         fields["logprob_token_ids"] = list(dict.fromkeys(request.logprob_token_ids))
     jobs = []
-    for index, prompt in enumerate(prompts):
-        source = request.prompts[index]
+    for source, prompt in zip(request.prompts, prompts, strict=True):
         max_tokens = _max_tokens(request, prompt, card, given.get("max_tokens"))
         grammar = _grammar(request, source, prompt, card, response_format)
         job = Job(
