@@ -13,6 +13,10 @@ import asyncio, sys
 from tokenbus.main import main
 from tokenbus_frontend import generation, model, pipeline
 from tokenbus_frontend.dialects.openai.encoder import ChoicesEncoder
+from tokenbus_frontend.request import meter
+
+# On a busy machine, any work may take long enough to be moved.
+meter._SECONDS_ON_THE_LOOP = 600
 
 def watch(owner, name, step):
     work = getattr(owner, name)

@@ -22,8 +22,9 @@ async def test_a_history_from_the_cache_is_charged_only_a_pointer_for_each_id():
     builder = builder_of("{% for each in messages %}" + TURN + "{{ each.content }}{% endfor %}")
     history, claims = chat(" hello world" * 1000, "u"), [Claim(Memory(2**30, 0)) for _ in range(3)]
     for claim in claims:
+        # In a thread, since a slow try on the loop is begun again, and the cache would count both.
         prompt = await run_metered(
-            claim, False, lambda: builder.kept(builder.build(history), is_one_of_many=False)
+            claim, True, lambda: builder.kept(builder.build(history), is_one_of_many=False)
         )
     assert 0 < len(prompt.token_ids) - prompt.reused_ids < 5
     assert claims[0].size - claims[2].size == 32 * prompt.reused_ids

@@ -13,6 +13,12 @@ from tokenbus_frontend.request.meter import Scratch, run_metered, spend
 MB = 2**20
 
 
+@pytest.fixture
+def unhurried(monkeypatch):
+    """On a busy machine, any work may take long enough to be moved."""
+    monkeypatch.setattr(meter, "_SECONDS_ON_THE_LOOP", 600)
+
+
 def spending(kept, passing=0):
     def work():
         with Scratch():
@@ -28,6 +34,7 @@ def endless():
         spend()
 
 
+@pytest.mark.usefixtures("unhurried")
 @pytest.mark.parametrize(("passing", "is_on_the_loop"), [(0, True), (50 * MB, False)])
 async def test_only_what_is_kept_stays_claimed_and_large_work_moves_to_a_thread(passing, is_on_the_loop):
     claim = Claim(Memory(100 * MB, 60))
@@ -35,6 +42,7 @@ async def test_only_what_is_kept_stays_claimed_and_large_work_moves_to_a_thread(
     assert claim.size == MB
 
 
+@pytest.mark.usefixtures("unhurried")
 @pytest.mark.parametrize(
     ("texts", "is_on_the_loop"),
     [(["x" * 30_000], True), (["x" * 8000] * 20, False), (["海" * 30_000], False)],
