@@ -16,12 +16,14 @@ from tokenbus_frontend.http.connection import Connection
 from tokenbus_frontend.http.json_weight import json_weight
 from tokenbus_frontend.request.errors import ApiError, shutting_down
 from tokenbus_frontend.request.memory import Claim, unlimited_claim
-from tokenbus_frontend.request.offload import BYTES_TO_PARSE, run_aside, share_the_loop
+from tokenbus_frontend.request.offload import BYTES_TO_PARSE, run_aside, run_unbroken, share_the_loop
 
 T = TypeVar("T")
 
 MAX_NESTING = 100
 _TOO_DEEP = MAX_NESTING + 1
+# The event loop can run only between such steps of a walk.
+_PARENTS_AT_ONCE = 128
 # What any request takes: its connection's buffers, its task and its bookkeeping.
 REQUEST_BYTES = 16 * 1024
 # A body, the parser's copy of it, and its text as strings.
@@ -63,7 +65,7 @@ async def take_body(
     if more > 0 and not claim.try_to_grow(more):
         await claim.grow(more)
     if size > BYTES_TO_PARSE:
-        parsed = await run_aside(partial(parse, body))
+        parsed = await run_unbroken(partial(parse, body))
     else:
         await share_the_loop(size)
         parsed = parse(body)
@@ -144,8 +146,7 @@ def parse_json(body: bytes) -> dict[str, Any]:
         raise ApiError(400, f"Invalid JSON: {error}") from None
     if not isinstance(parsed, dict):
         raise ApiError(400, "Invalid request format: the body must be a JSON object")
-    # Counting brackets is far cheaper than the walk, and rules out deep nesting for most bodies.
-    if len(body) - len(body.replace(b"{", b"", _TOO_DEEP).replace(b"[", b"", _TOO_DEEP)) >= _TOO_DEEP:
+    if len(body) > BYTES_TO_PARSE or _has_many_brackets(body):
         for field, value in parsed.items():
             if _nests_too_deeply(value):
                 message = f"Invalid request format: `{field[:100]}` nests deeper than {MAX_NESTING} levels"
@@ -187,11 +188,19 @@ def _loads(body: bytes) -> object:
     return orjson.loads(_LONE_SURROGATE.sub(rb"\\ufffd", body.replace(b"\\\\", rb"\u005c")))
 
 
+def _has_many_brackets(body: bytes) -> bool:
+    """Far cheaper than the walk that it spares most bodies. But it copies them."""
+    return len(body) - len(body.replace(b"{", b"", _TOO_DEEP).replace(b"[", b"", _TOO_DEEP)) >= _TOO_DEEP
+
+
 def _nests_too_deeply(value: object) -> bool:
     level = [value]
     for _ in range(MAX_NESTING - 1):
-        # The values of its lists and objects, at a tenth of a loop's cost.
-        if not (level := gc.get_referents(*level)):
+        parents, level = level, []
+        for start in range(0, len(parents), _PARENTS_AT_ONCE):
+            # The values of lists and objects, at a tenth of a loop's cost.
+            level += gc.get_referents(*parents[start : start + _PARENTS_AT_ONCE])
+        if not level:
             return False
     return any(isinstance(each, dict | list) for each in level)
 

@@ -26,6 +26,8 @@ _BYTES_IN_A_TURN = 2**20
 _BYTES_IN_A_CONTESTED_TURN = 64 * 1024
 _BYTES_OF_A_REQUEST = 6 * 1024
 _CONTEST_SECONDS = 10.0
+# Enough for a small request to be answered.
+_LONGEST_REST_SECONDS = 0.05
 
 
 class Turns:
@@ -71,6 +73,7 @@ class _LoopShares:
 _loop_shares = _LoopShares()
 share_the_loop = _loop_shares.take
 _thread_turns = Turns(2)
+_unbroken_turns = Turns(1)
 _step_turns = Turns(1)
 # Weak, since a lock belongs to one event loop.
 _step_lines: WeakValueDictionary[None, asyncio.Lock] = WeakValueDictionary()
@@ -100,6 +103,20 @@ async def run_aside(work: Callable[[], T]) -> T:
         finally:
             # Its error's traceback holds this frame, and the cycle would keep the whole request.
             del running
+
+
+async def run_unbroken(work: Callable[[], T]) -> T:
+    """For work that stalls the loop even from a thread. A rest follows, so a key's stalls cannot add up."""
+
+    def work_and_rest() -> T:
+        began = time.thread_time()
+        try:
+            return work()
+        finally:
+            time.sleep(min(time.thread_time() - began, _LONGEST_REST_SECONDS))
+
+    async with _unbroken_turns.take():
+        return await run_aside(work_and_rest)
 
 
 async def run_aside_if(is_large: bool, work: Callable[[], T]) -> T:

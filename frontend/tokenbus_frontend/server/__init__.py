@@ -25,9 +25,13 @@ logger = logging.getLogger(__name__)
 
 # Longer than load balancers keep an idle connection, so that they never reuse one that is being closed.
 _IDLE_CONNECTION_SECONDS = 620
-_OBJECTS_PER_COLLECTION = 30_000
-# After each system call, the event loop waits this long for a busy thread. The default is five times it.
-_THREAD_SWITCH_SECONDS = 0.001
+# With one, a client that keeps reconnecting would delay every new connection by many long turns.
+_ACCEPTS_IN_A_TURN = 16
+# New objects between collections, then collections between those of each older generation. The middle one
+# is emptied as often as can be, since its pause grows with what it has gathered.
+_COLLECTION_THRESHOLDS = 30_000, 0, 60
+# After each system call, the event loop waits this long for a busy thread, and one turn may make hundreds.
+_THREAD_SWITCH_SECONDS = 0.0001
 # By mallopt's numbers: the free top of the heap to keep, the size from which blocks are mapped, and arenas.
 # To parse an agent's turn takes one block of over 1 MiB, which would otherwise be mapped anew each time.
 _MALLOC_OPTIONS = {-1: 16 * 2**20, -3: 2 * 2**20, -8: 2}
@@ -50,7 +54,7 @@ def _spare_the_collector() -> None:
     """Requests free their own memory, so a collection finds little, yet walks every token of open prompts."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    gc.set_threshold(*_COLLECTION_THRESHOLDS)
 
 
 def _give_back_large_blocks() -> None:
@@ -91,7 +95,7 @@ class Frontend:
         try:
             async with (
                 admin_server(settings, admin_routes, admin),
-                self._server.running(listener) as serving,
+                self._server.running(listener, _ACCEPTS_IN_A_TURN) as serving,
             ):
                 logger.info("Frontend %s is listening on %s:%d", self._fleet.id, *listener.getsockname()[:2])
                 await first_of(asyncio.shield(fleet), asyncio.shield(serving), self._drain_when_asked())

@@ -60,9 +60,13 @@ class WebServer(uvicorn.Server):
         yield
 
     @contextlib.asynccontextmanager
-    async def running(self, listener: socket.socket) -> AsyncIterator[asyncio.Task[None]]:
+    async def running(
+        self, listener: socket.socket, accepts_in_a_turn: int = 1
+    ) -> AsyncIterator[asyncio.Task[None]]:
         """Gives the serving task, which ends once `should_exit` is set and the open requests are done."""
-        serving = asyncio.create_task(self.serve([listener]))
+        # In a turn of the event loop, libuv accepts only one connection for each descriptor.
+        copies = [listener.dup() for _ in range(accepts_in_a_turn - 1)]
+        serving = asyncio.create_task(self.serve([listener, *copies]))
         try:
             yield serving
         finally:
