@@ -91,9 +91,9 @@ class Pipeline:
             if reply is not None:
                 return reply
             size = max(size, conversation_length(request))
-        await keep_in_step()
+        await keep_in_step(self.visit.owner)
         prepared = await self.prepare(request, is_large=size > BYTES_TO_PARSE)
-        await keep_in_step()
+        await keep_in_step(self.visit.owner)
         await self.run(prepared, call.encoder, sink)
         return None
 
@@ -134,8 +134,7 @@ class Pipeline:
                 if prepared.on_start is not None:
                     prepared.on_start(generation)
                 await services.gate.admit(visit, generation)
-                if request.task is not None:
-                    search_beams_if_asked(generation, placement)
+                search_beams_if_asked(generation, placement)
                 placement.open(generation.order, prepared.pool, prepared.arrived)
                 if itinerary is not None:
                     itinerary.watch(generation.order)

@@ -46,9 +46,9 @@ class _LoopShares:
         self._brought_to_this_turn: dict[str, int] = {}
         self._latest_owner: str | None = None
         self._contested_until = 0.0
-        self._requests_in_this_turn = 0
-        # Whether several came in the latest turn that had any.
-        self.is_crowded = False
+        # The keys that brought several requests to this turn, and to the latest one that had any.
+        self._crowding: set[str] = set()
+        self.crowded: set[str] = set()
 
     async def take(self, size: int) -> None:
         """Before work that is too small for a thread. Many such requests at once would still add up."""
@@ -62,12 +62,13 @@ class _LoopShares:
             await asyncio.sleep(0)
         if not brought:
             asyncio.get_running_loop().call_soon(self._end_turn)
-        self._requests_in_this_turn += 1
+        elif owner in brought:
+            self._crowding.add(owner)
         brought[owner] = brought.get(owner, 0) + size + _BYTES_OF_A_REQUEST
 
     def _end_turn(self) -> None:
         self._brought_to_this_turn.clear()
-        self.is_crowded, self._requests_in_this_turn = self._requests_in_this_turn > 1, 0
+        self.crowded, self._crowding = self._crowding, set()
 
 
 _loop_shares = _LoopShares()
@@ -79,9 +80,9 @@ _step_turns = Turns(1)
 _step_lines: WeakValueDictionary[None, asyncio.Lock] = WeakValueDictionary()
 
 
-async def keep_in_step() -> None:
-    """Requests that come together pass each stage together, and find its code in the processor's caches."""
-    if _loop_shares.is_crowded:
+async def keep_in_step(owner: str) -> None:
+    """A key's crowd passes each stage together, and finds its code in the processor's caches."""
+    if owner in _loop_shares.crowded:
         await asyncio.sleep(0)
 
 

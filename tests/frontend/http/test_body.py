@@ -17,6 +17,15 @@ def test_a_lone_surrogate_becomes_the_replacement_character_and_all_else_is_kept
     assert parse_json(f'{{"{text}": "{text}"}}'.encode()) == {expected: expected}
 
 
+def test_deep_nesting_is_found_behind_many_shallow_values_of_a_large_body():
+    def body(levels):
+        return b'{"field":[%b%b]}' % (b"[0]," * 50_000, b"[" * (levels - 2) + b"]" * (levels - 2))
+
+    assert len(parse_json(body(MAX_NESTING))["field"]) == 50_001
+    with pytest.raises(ApiError, match="`field` nests deeper"):
+        parse_json(body(MAX_NESTING + 1))
+
+
 @pytest.mark.parametrize("innermost", ["[]", "{}", "[1]", '{"a":"[["}'])
 @pytest.mark.parametrize(("opening", "closing"), [("[0,", "]"), ('{"a":', "}")])
 def test_a_body_may_nest_to_the_limit_and_no_deeper(opening, closing, innermost):
