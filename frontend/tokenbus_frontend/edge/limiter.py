@@ -96,10 +96,9 @@ class Limiter:
         if visit.status == 429 or visit.status >= 500:
             account.requests.spend(-tab.requests, now)
         if (generation := tab.generation) is not None:
-            spent = generation.spent()
-            if tokens := max(spent.completion_tokens, generation.searched_tokens):
+            if tokens := generation.generated_tokens():
                 account.note_answer(tokens / len(generation.tickets))
-            account.tokens.spend(spent.prompt_tokens + tokens - tab.tokens, now)
+            account.tokens.spend(generation.spent().prompt_tokens + tokens - tab.tokens, now)
 
     def _tick(self) -> None:
         now = time.monotonic()

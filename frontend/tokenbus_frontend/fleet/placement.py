@@ -263,7 +263,7 @@ class Placement:
             return False
         if order.is_flex:
             peers = flex.emptiest(peers)
-        peer = (order.home and sibling_peer(ticket, peers)) or self._router.pick(ticket, peers)
+        peer = sibling_peer(ticket, peers) or self._router.pick(ticket, peers)
         order.home = (peer, ticket.job)
         if order.is_suspect:
             peer.trial = ticket

@@ -51,8 +51,7 @@ def validate(request: GenerationRequest) -> None:
     spell = request.spell
     if request.model is None or not request.model.strip():
         raise invalid(spell("model"), "is required")
-    if request.n != 1:
-        _check_range(spell("n"), request.n, 1, MAX_N)
+    _check_range(spell("n"), request.n, 1, MAX_N)
     _check_prompts(request)
     validate_sampling(request.sampling, spell)
     if request.logprobs is not None or request.prompt_logprobs is not None or request.logprob_token_ids:
@@ -70,9 +69,7 @@ def validate(request: GenerationRequest) -> None:
 def validate_sampling(sampling: Sampling, spell: Spell) -> None:
     for field in RANGES:
         if (value := getattr(sampling, field)) is not None:
-            lowest, highest = RANGES[field]
-            if not lowest <= value <= highest:
-                _check_range(spell(field), value, lowest, highest)
+            _check_range(spell(field), value, *RANGES[field])
     if sampling.stop:
         _check_count(spell("stop"), sampling.stop, MAX_STOPS)
         for stop in sampling.stop:

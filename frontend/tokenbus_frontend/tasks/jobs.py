@@ -49,15 +49,9 @@ def make_jobs(
     bad_words: list[list[int]] | None = None,
 ) -> list[Job]:
     """One job for each choice. `bad_words` are the request's, as tokens."""
-    sampling, is_scored = (
-        request.sampling,
-        request.logprobs is not None or request.prompt_logprobs is not None,
-    )
-    has_ids = sampling.logit_bias or sampling.stop_token_ids or sampling.allowed_token_ids
-    if is_scored or has_ids or request.logprob_token_ids:
-        _check_against_model(request, card)
+    _check_against_model(request, card)
     # As builtins, `Sampling` has only the fields that are set, which are few.
-    given = {**request.api_defaults, **card.generation_defaults, **msgspec.to_builtins(sampling)}
+    given = {**request.api_defaults, **card.generation_defaults, **msgspec.to_builtins(request.sampling)}
     fields: dict[str, Any] = {name: given[name] for name in given if name in _ENGINE_FIELDS}
     if fields.get("top_p") == 0:
         # Only the likeliest token is left. Engines take that only as a temperature.
@@ -65,7 +59,7 @@ def make_jobs(
     fields["cache_salt"] = request.cache_salt
     if "seed" in given:
         fields["seed"] = _seed(request, 0)
-    if is_scored:
+    if request.logprobs is not None or request.prompt_logprobs is not None:
         fields.update(logprobs=request.logprobs, prompt_logprobs=request.prompt_alternatives)
     if bad_words:
         fields["bad_words"] = bad_words

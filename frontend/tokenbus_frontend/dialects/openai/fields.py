@@ -32,17 +32,16 @@ class GenerationFields(BeamFields, kw_only=True):
     service_tier: Any = None
 
     def request(self, id: str, prompts: list[PromptSource], spelling: dict[str, str]) -> GenerationRequest:
-        form, outputs = self.response_format, self.structured_outputs
-        grammar_field = "response_format" if outputs is None else "structured_outputs"
+        grammar_field = "response_format" if self.structured_outputs is None else "structured_outputs"
         return GenerationRequest(
             id=id,
             model=self.model,
             prompts=prompts,
             sampling=self.sampling(),
-            task=self.beam_search() if self.use_beam_search or self.length_penalty is not None else None,
+            task=self.beam_search(),
             stream=bool(self.stream),
             n=1 if self.n is None else self.n,
-            grammar=parse_grammar(form, outputs) if form or outputs else None,
+            grammar=parse_grammar(self.response_format, self.structured_outputs),
             logprobs_cover="all" if self.return_token_ids else "answer",
             logprob_token_ids=self.logprob_token_ids,
             prompt_logprobs=self.prompt_logprobs,

@@ -14,10 +14,7 @@ _NO_RESULT = "[This call has no result.]"
 def paired(messages: list[Message], needs: TemplateNeeds, repairs: set[str]) -> list[Message]:
     ordered = messages if _is_in_order(messages) else _put_in_order(messages, needs, repairs)
     if needs.drops_calls or needs.drops_results:
-        return [
-            _in_words(each, needs, repairs) if each.tool_calls or each.role == "tool" else each
-            for each in ordered
-        ]
+        return [_in_words(message, needs, repairs) for message in ordered]
     return ordered
 
 
