@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import re
 import time
+from collections import Counter
+from collections.abc import AsyncIterator
 
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.settings import FrontendSettings
@@ -39,6 +41,8 @@ class Journals:
         self._earlier = earlier
         # By owner and journal: its messages and bytes, when last counted.
         self._sizes: dict[str, dict[str, tuple[int, int]]] = {}
+        # By owner, the bytes on their way to JetStream.
+        self._unwritten = Counter[str]()
 
     async def require(self) -> None:
         """While a refusal can still have its own status."""
@@ -69,14 +73,20 @@ class Journals:
         names = (key.partition(".")[2] for key in await self.stream.count(f"{owner_tag(owner)}.*"))
         return sorted(name for name in names if name.startswith(prefix))
 
-    async def check_growth(
-        self, owner: str, journal: Journal[State], more: int, *, closes: bool = False, ahead: int = 0
-    ) -> None:
-        """Asks JetStream only once in a while. `ahead` is bytes that may be written before these."""
+    @contextlib.asynccontextmanager
+    async def growing(
+        self, owner: str, journal: Journal[State], more: int, *, closes: bool = False
+    ) -> AsyncIterator[None]:
+        """Holds room while its block writes. Asks JetStream only once in a while."""
         journal.unchecked_bytes += more
-        if journal.unchecked_bytes >= min(_BYTES_PER_CHECK, self.stream.max_bytes * _HEADROOM / 64):
-            journal.unchecked_bytes = 0
-            await self._check_room(owner, ahead + more, closes)
+        self._unwritten[owner] += more
+        try:
+            if journal.unchecked_bytes >= min(_BYTES_PER_CHECK, self.stream.max_bytes * _HEADROOM / 64):
+                journal.unchecked_bytes = 0
+                await self._check_room(owner, self._unwritten[owner], closes)
+            yield
+        finally:
+            self._unwritten[owner] -= more
 
     @staticmethod
     async def discard(journal: Journal[State]) -> None:

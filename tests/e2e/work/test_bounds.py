@@ -1,13 +1,15 @@
 """The size cap and the lifetimes, on a small store with a frontend whose clock for them runs fast."""
 
+import asyncio
 import sys
 
+import httpx
 import openai
 import pytest
 
 from tests.support import tool_model
 from tests.support.cluster import Cluster
-from tests.support.keys import entry, secret_of
+from tests.support.keys import bearer, entry, secret_of
 from tests.support.processes import wait_until
 from tests.support.work import (
     begin_batch,
@@ -61,6 +63,27 @@ def test_a_key_that_fills_its_share_leaves_room_for_another(small):
     other.files.delete(upload(other, MIB).id)
     client.files.delete(large.id)
     client.files.delete(upload(client, MIB).id)
+
+
+async def test_uploads_that_end_together_do_not_each_count_on_the_same_room(small):
+    count, size = 40, 200_000
+    part = b'--x\r\ncontent-disposition: form-data; name="%b"%b\r\n\r\n'
+    head = part % (b"purpose", b"") + b"batch\r\n" + part % (b"file", b'; filename="a"')
+    all_sent = asyncio.Barrier(count)
+
+    async def form():
+        yield head + b"x" * size
+        await all_sent.wait()
+        yield b"\r\n--x--\r\n"
+
+    headers = bearer("free") | {"content-type": "multipart/form-data; boundary=x"}
+    async with httpx.AsyncClient(base_url=small.frontend.url, headers=headers, timeout=60) as client:
+        replies = await asyncio.gather(*[client.post("/v1/files", content=form()) for _ in range(count)])
+        kept = [reply.json()["id"] for reply in replies if reply.is_success]
+        for id in kept:
+            await client.delete(f"/v1/files/{id}")
+    assert {reply.status_code for reply in replies} == {200, 413}
+    assert len(kept) * size <= 5.25 * MIB
 
 
 def test_a_batch_whose_results_outgrow_the_share_keeps_them_and_names_the_rest(small):

@@ -35,7 +35,6 @@ class Feeder:
         self._writer = writer
         self._open = open
         self._own = 0
-        self._unwritten_bytes = 0
 
     async def feed(self, lines: AsyncIterator[tuple[int, bytes]]) -> None:
         """Until each has its result written. The first failure to write one ends all."""
@@ -115,18 +114,12 @@ class Feeder:
 
     async def _commit(self, pipeline: Pipeline, result: Result, outcome: bytes | ApiError) -> None:
         visit, writer, work = pipeline.visit, self._writer, self._work
-        # Results that end together must not each count on the same room.
-        ahead, size = self._unwritten_bytes, len(result.text)
-        self._unwritten_bytes += size
-        try:
-            await work.journals.check_growth(work.owner, writer.journal, size, ahead=ahead)
+        async with work.journals.growing(work.owner, writer.journal, len(result.text)):
             if (generation := visit.generation) is not None and generation.order.is_admitted:
                 writer.add(result, generation.model.card.names[0], generation.spent())
             else:
                 writer.add(result, None, Usage())
             await writer.write_up_to(result.line)
-        finally:
-            self._unwritten_bytes -= size
         for page in writer.journal.state.pages(work.name, work.owner):
             work.services.gate.charge_here(page)
         visit.error = outcome if isinstance(outcome, ApiError) else None

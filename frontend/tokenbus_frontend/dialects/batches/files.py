@@ -69,8 +69,8 @@ async def upload(request: Request, pipeline: Pipeline) -> Json:
         await journal.append(Held(), expires_at=time.time() + _STALLED_SECONDS)
         async for data in _uploaded(request, form):
             size += len(data)
-            await journals.check_growth(owner, journal, len(data))
-            await journal.append(Held(), data, time.time() + _STALLED_SECONDS)
+            async with journals.growing(owner, journal, len(data)):
+                await journal.append(Held(), data, time.time() + _STALLED_SECONDS)
         fields = parse_form_fields(
             form.end() | ({} if form.filename is None else {"file": b""}), UploadFields
         )

@@ -145,12 +145,12 @@ class _Run:
                 custom_id = (await parse_line(text, batch.endpoint, len(text), claim)).custom_id
                 claim.shrink(claim.size - before)
                 result = answering.left_out(batch.id, number, custom_id, _LEFT_OUT[outcome])
-                await journals.check_growth(owner, writer.journal, len(result.text), closes=True)
-                writer.add(result, None, Usage())
-                waiting.append(number)
-                # Room is checked against what is written, so little may be held back.
-                if len(waiting) % _ERRORS_AT_ONCE == 0 or not writer.journal.unchecked_bytes:
-                    await writer.write_up_to(number)
+                async with journals.growing(owner, writer.journal, len(result.text), closes=True):
+                    writer.add(result, None, Usage())
+                    waiting.append(number)
+                    # Room is checked against what is written, so little may be held back.
+                    if len(waiting) % _ERRORS_AT_ONCE == 0 or not writer.journal.unchecked_bytes:
+                        await writer.write_up_to(number)
         if waiting:
             await writer.write_up_to(waiting[-1])
 

@@ -163,5 +163,5 @@ class _Run:
 
     async def _write(self, stage: Stage, gain: Gain) -> None:
         data = msgspec.msgpack.encode(gain)
-        await self._work.journals.check_growth(self._work.owner, self._journal, len(data))
-        await self._journal.append(stage, data)
+        async with self._work.journals.growing(self._work.owner, self._journal, len(data)):
+            await self._journal.append(stage, data)
