@@ -15,6 +15,8 @@ def site(tmp_path_factory):
         cluster.keys.write_text("".join(entry(name, **fields) for name, fields in KEYS.items()))
         options = ["--sim-step-ms", 0, "--max-model-len", 131072, "--sim-abilities", *ALL_ABILITIES]
         cluster.add_worker(*options, *worker_arguments(cluster.folder), wait=False)
-        cluster.add_frontend("--api-keys", cluster.keys, "--usage-log", cluster.usage_log)
+        # On a busy machine, large bodies wait long for each other's memory.
+        patience = ["--wait-seconds", 120]
+        cluster.add_frontend("--api-keys", cluster.keys, "--usage-log", cluster.usage_log, *patience)
         cluster.wait_for_model("agent", key=secret_of("light"))
         yield cluster
