@@ -58,7 +58,7 @@ async def take_body(
         weight = 2 * size
     else:
         weigh = partial(json_weight, body, claim.most // _SLIGHT_SHARE)
-        weight = await run_aside(weigh) if size > BYTES_TO_PARSE else weigh()
+        weight = await run_unbroken(weigh) if size > BYTES_TO_PARSE else weigh()
     kept = before + REQUEST_BYTES + weight
     # The parser works on a copy of the body. On the loop, that is gone before anything else runs.
     more = kept + 2 * size * (size > BYTES_TO_PARSE) - claim.size

@@ -29,7 +29,7 @@ _IDLE_CONNECTION_SECONDS = 620
 _ACCEPTS_IN_A_TURN = 16
 # New objects between collections, then collections between those of each older generation. The middle one
 # is emptied as often as can be, since its pause grows with what it has gathered.
-_COLLECTION_THRESHOLDS = 30_000, 0, 60
+_COLLECTION_THRESHOLDS = 10_000, 0, 180
 # After each system call, the event loop waits this long for a busy thread, and one turn may make hundreds.
 _THREAD_SWITCH_SECONDS = 0.0001
 # By mallopt's numbers: the free top of the heap to keep, the size from which blocks are mapped, and arenas.
