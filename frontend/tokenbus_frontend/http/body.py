@@ -14,6 +14,7 @@ from starlette.types import Receive, Scope
 
 from tokenbus_frontend.http.connection import Connection
 from tokenbus_frontend.http.json_weight import json_weight
+from tokenbus_frontend.request.courtesy import give_way
 from tokenbus_frontend.request.errors import ApiError, shutting_down
 from tokenbus_frontend.request.memory import Claim, unlimited_claim
 from tokenbus_frontend.request.offload import BYTES_TO_PARSE, run_aside, run_unbroken, share_the_loop
@@ -198,6 +199,7 @@ def _nests_too_deeply(value: object) -> bool:
     for _ in range(MAX_NESTING - 1):
         parents, level = level, []
         for start in range(0, len(parents), _PARENTS_AT_ONCE):
+            give_way()
             # The values of lists and objects, at a tenth of a loop's cost.
             level += gc.get_referents(*parents[start : start + _PARENTS_AT_ONCE])
         if not level:

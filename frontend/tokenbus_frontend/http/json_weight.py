@@ -2,6 +2,7 @@
 
 import re
 
+from tokenbus_frontend.request.courtesy import give_way
 from tokenbus_frontend.request.errors import ApiError
 
 # The parser cannot be interrupted, not even in a thread, so these also bound how long it holds up streams.
@@ -26,6 +27,7 @@ def json_weight(body: bytes, slight: int = 0) -> int:
     # Of the string that the last piece ended in. Its widest character sets the width of all.
     is_in_string, length, width = False, 0, 1
     while at < len(body):
+        give_way()
         piece = body[at : at + _PIECE_BYTES]
         at += _PIECE_BYTES
         if b"\\" in piece:

@@ -7,6 +7,7 @@ from tokenbus_frontend.output.utf8 import repair
 from tokenbus_frontend.output.vocabulary import Vocabulary
 from tokenbus_frontend.output.writer import EventWriter
 from tokenbus_frontend.prompt.prompt import Prompt
+from tokenbus_frontend.request.courtesy import give_way
 from tokenbus_frontend.request.events import Echo, PackedLogprobs, TokenLogprob
 from tokenbus_protocol.job import PromptReport, Scores
 
@@ -44,6 +45,7 @@ def _placed_entries(
         if writer.request.prompt_logprobs is not None:
             del entry.top[writer.request.logprobs :]
         yield entry
+        give_way()
         data = unfinished + share
         characters, used = utf_8_decode(data, "replace", False)
         offset, unfinished = offset + len(characters), data[used:]
@@ -55,6 +57,7 @@ def _ranked_entries(ids: list[int], report: PromptReport, writer: EventWriter) -
         entry = writer.entry(token, writer.vocabulary.raw(token), scores, 0)
         entry.top, entry.rank = entry.top[: writer.request.prompt_logprobs], rank
         yield entry
+        give_way()
 
 
 def _decoded_shares(ids: list[int], vocabulary: Vocabulary) -> list[bytes]:

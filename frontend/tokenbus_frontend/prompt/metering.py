@@ -24,6 +24,7 @@ def meter_template(tree: nodes.Template, environment: Environment) -> None:
         value: Any, ensure_ascii: bool = False, indent: Any = None, *more: Any, **options: Any
     ) -> Any:
         if indent is None:
+            spend()
             return compact(value, ensure_ascii, None, *more, **options)
         options.update(zip(("separators", "sort_keys"), more, strict=False))
         return joined(json.JSONEncoder(ensure_ascii=ensure_ascii, indent=indent, **options).iterencode(value))

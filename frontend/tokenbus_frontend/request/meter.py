@@ -12,6 +12,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import TypeVar
 
+from tokenbus_frontend.request.courtesy import give_way
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.request.memory import Claim
 from tokenbus_frontend.request.offload import BYTES_TO_TOKENIZE, run_aside
@@ -71,6 +72,7 @@ class _ThreadMeter(_Meter):
     def check(self) -> None:
         if time.thread_time() > self._deadline or (self._task and self._task.cancelling()):
             raise _Interruption
+        give_way()
         if self.used > self.granted + _BYTES_ON_CREDIT:
             asyncio.run_coroutine_threadsafe(self._try_to_grow(), self._loop).result()
             if self.lacked:

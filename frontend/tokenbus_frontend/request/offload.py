@@ -9,6 +9,7 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from tokenbus_frontend.request import Conversation, GenerationRequest
+from tokenbus_frontend.request.courtesy import run_beside
 from tokenbus_frontend.request.events import Usage
 from tokenbus_frontend.request.memory import current_claim
 
@@ -95,7 +96,8 @@ async def wait_for_turn() -> None:
 async def run_aside(work: Callable[[], T]) -> T:
     """A thread cannot be stopped, so a request that is cancelled keeps its turn and its memory until then."""
     async with _thread_turns.take() if current_claim.get().owner else nullcontext():
-        running = asyncio.get_running_loop().run_in_executor(None, copy_context().run, work)
+        loop = asyncio.get_running_loop()
+        running = loop.run_in_executor(None, copy_context().run, run_beside, loop, work)
         try:
             return await asyncio.shield(running)
         except asyncio.CancelledError:

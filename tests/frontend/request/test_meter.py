@@ -2,10 +2,11 @@
 
 import asyncio
 import threading
+import time
 
 import pytest
 
-from tokenbus_frontend.request import meter
+from tokenbus_frontend.request import courtesy, meter
 from tokenbus_frontend.request.errors import ApiError
 from tokenbus_frontend.request.memory import Claim, Memory
 from tokenbus_frontend.request.meter import Scratch, run_metered, spend
@@ -55,6 +56,27 @@ async def test_work_moves_to_a_thread_by_how_much_it_tokenizes(texts, is_on_the_
         return threading.current_thread() is threading.main_thread()
 
     assert await run_metered(Claim(Memory(100 * MB, 60)), False, work) == is_on_the_loop
+
+
+async def test_long_work_in_a_thread_waits_for_the_loop_to_end_its_turn(monkeypatch):
+    monkeypatch.setattr(courtesy, "_LONGEST_TURN_SECONDS", 600)
+    loop, is_in_turn, is_done = asyncio.get_running_loop(), threading.Event(), threading.Event()
+    ended_in_the_turn = []
+
+    def long_turn():
+        is_in_turn.set()
+        ended_in_the_turn.append(is_done.wait(0.5))
+
+    def work():
+        loop.call_soon_threadsafe(long_turn)
+        is_in_turn.wait()
+        end = time.thread_time() + 0.02
+        while time.thread_time() < end:
+            spend()
+        is_done.set()
+
+    await run_metered(Claim(Memory(MB, 60)), True, work)
+    assert ended_in_the_turn == [False]
 
 
 async def test_work_that_lacks_memory_waits_for_it_without_a_thread():

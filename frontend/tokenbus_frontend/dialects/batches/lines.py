@@ -15,7 +15,7 @@ from tokenbus_frontend.http.json_weight import json_weight
 from tokenbus_frontend.pipeline.dialect import Json
 from tokenbus_frontend.request.errors import ApiError, invalid, unsupported
 from tokenbus_frontend.request.memory import Claim, current_claim
-from tokenbus_frontend.request.offload import BYTES_TO_PARSE, run_aside_if, wait_for_turn
+from tokenbus_frontend.request.offload import BYTES_TO_PARSE, run_aside_if, run_unbroken, wait_for_turn
 
 MOST_LINES = 50_000
 _MOST_WITH_BLANK_ONES = 10 * MOST_LINES
@@ -62,7 +62,7 @@ async def parse_line(text: bytes, endpoint: str, limit: int, claim: Claim) -> Li
         raise ApiError(413, f"The line is longer than {limit} bytes (--max-body-bytes)", code="line_too_long")
     is_large = len(text) > BYTES_TO_PARSE
     await claim.grow(2 * len(text) + await run_aside_if(is_large, partial(json_weight, text)))
-    line = parse_fields(await run_aside_if(is_large, partial(parse_json, text)), Line)
+    line = parse_fields(await run_unbroken(partial(parse_json, text)) if is_large else parse_json(text), Line)
     if line.url is not None and line.url.removeprefix("/v1") != endpoint.removeprefix("/v1"):
         raise invalid("url", f"is {line.url[:50]!r}, but the batch is for {endpoint}", code="mismatched_url")
     for field in ("stream", "background"):
