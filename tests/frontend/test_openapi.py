@@ -66,7 +66,8 @@ async def test_a_route_declares_just_the_structs_that_it_parses(route, monkeypat
     if route.method == "POST" and route.paths[0] == "/v1/files":
         # Its fields are parsed only after its file is stored.
         form = httpx.Request("POST", "/", files={"file": b"x"}, data={"purpose": "batch"})
-        pipeline.journals, pipeline.visit = AsyncMock(), AsyncMock()
+        pipeline.journals = AsyncMock(growing=lambda *_: contextlib.nullcontext())
+        pipeline.visit = AsyncMock()
         receive = AsyncMock(return_value={"type": "http.request", "body": form.read()})
         headers = [(b"content-type", form.headers["content-type"].encode())]
         scope |= {"headers": headers, "state": {"connection": Mock(has_earned_time=False)}}
